@@ -1,0 +1,90 @@
+//! Cheap signs that something has changed. They say where to look, never what is true.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Mergeable, WorkflowState};
+use crate::{
+    Timestamp,
+    id::{Branch, Digest, PrNumber, RepoId, Sha, TicketId, TicketKey, UserId},
+};
+
+/// A few facts about a pull request that are cheap to read for a hundred at a time.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pulse {
+    /// The forge's time of its last change. Checks and resolved threads do not move it.
+    pub updated_at: Timestamp,
+    /// Whether it was read so soon after that time that a further change could share it.
+    pub fresh: bool,
+    /// Changes with its state, head, base branch, draft flag, queue entry, checks and open threads.
+    pub digest: Digest,
+    /// Whether the forge thinks that it conflicts.
+    pub mergeable: Mergeable,
+}
+
+/// The pull requests of a repository that changed since a cursor.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PrChanges {
+    /// Each with its time of last change. It may hold some that have not changed.
+    pub updated: Vec<(PrNumber, Timestamp)>,
+    /// Whether that is all of them. If not, the caller must check every pull request that it watches.
+    pub complete: bool,
+    /// Where to go on from.
+    pub cursor: Cursor,
+}
+
+/// A feed's place. Only the adapter that made it knows what is in it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Cursor(pub String);
+
+/// What one poll of the tracker found.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TicketChanges {
+    /// Tickets that were changed or commented on since the cursor. Each change is listed at least once.
+    pub changed: Vec<TicketId>,
+    /// Every ticket that is up for intake now, changed or not.
+    pub candidates: Vec<Candidate>,
+    /// Where to go on from.
+    pub cursor: Cursor,
+}
+
+/// The little of a ticket that tells whether workon should still be on it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TicketPulse {
+    /// Its permanent id.
+    pub id: TicketId,
+    /// What it is called now.
+    pub key: TicketKey,
+    /// Its state.
+    pub state: WorkflowState,
+    /// Who it is assigned to.
+    pub assignee: Option<UserId>,
+    /// Whether that is the user that workon acts as.
+    pub assigned_to_us: bool,
+}
+
+/// A ticket that carries the intake label, in one of the states asked for.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Candidate {
+    /// The ticket.
+    pub ticket: TicketPulse,
+    /// The names of its labels.
+    pub labels: Vec<String>,
+    /// 1 is urgent, 4 is low, and 0 is none.
+    pub priority: u8,
+    /// Every ticket that blocks it, finished or not.
+    pub blockers: Vec<TicketPulse>,
+}
+
+/// What a webhook boils down to.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Signal {
+    /// Something happened on this pull request.
+    Pr(RepoId, PrNumber),
+    /// A check of this commit changed.
+    Commit(RepoId, Sha),
+    /// This branch moved.
+    Branch(RepoId, Branch),
+    /// This ticket was created, changed or commented on.
+    Ticket(TicketId),
+}

@@ -1,0 +1,108 @@
+//! Comments and reviews on a pull request.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Timestamp,
+    id::{CommentId, ThreadId},
+};
+
+/// Everything published on a pull request. Drafts in pending reviews are left out.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Conversation {
+    /// Top-level comments, oldest first.
+    pub comments: Vec<Post>,
+    /// Review threads, resolved and outdated ones included.
+    pub threads: Vec<Thread>,
+    /// Submitted reviews, oldest first.
+    pub reviews: Vec<Review>,
+}
+
+/// An account on the forge.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Author {
+    /// Its login. A bot's has no `[bot]` suffix, and is the same wherever it posts.
+    pub login: String,
+    /// Whether it is a bot. A person can have the same login as one.
+    pub bot: bool,
+}
+
+impl Author {
+    /// A person's account.
+    pub fn person(login: impl Into<String>) -> Self {
+        Self { login: login.into(), bot: false }
+    }
+
+    /// A bot's account.
+    pub fn bot(login: impl Into<String>) -> Self {
+        Self { login: login.into(), bot: true }
+    }
+}
+
+/// A comment, or the body of a review.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Post {
+    /// Its id, which an edit keeps.
+    pub id: CommentId,
+    /// Who wrote it. `None` for a deleted account.
+    pub author: Option<Author>,
+    /// Its Markdown.
+    pub body: String,
+    /// When it was written; for a review's body, submitted.
+    pub created_at: Timestamp,
+    /// When its text last changed, if it ever did.
+    pub edited_at: Option<Timestamp>,
+    /// How workon's account has reacted to it. Read for top-level comments only.
+    pub our_reactions: Vec<Reaction>,
+}
+
+/// The reactions that mean something to workon.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reaction {
+    /// `+1`: dealt with.
+    ThumbsUp,
+    /// `-1`: declined.
+    ThumbsDown,
+    /// `rocket`: shipped.
+    Rocket,
+}
+
+/// A review thread.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Thread {
+    /// Its id.
+    pub id: ThreadId,
+    /// Whether it is resolved.
+    pub resolved: bool,
+    /// The file that it is on.
+    pub path: String,
+    /// The line that it is on, or was on before it became outdated.
+    pub line: Option<u32>,
+    /// Its comments, oldest first. Never empty.
+    pub comments: Vec<Post>,
+}
+
+/// A submitted review.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Review {
+    /// Its body, which may be empty.
+    pub post: Post,
+    /// What it concluded.
+    pub state: ReviewState,
+    /// Whether its author has write access.
+    pub by_writer: bool,
+}
+
+/// What a review concluded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ReviewState {
+    /// It approved.
+    Approved,
+    /// It asked for changes.
+    ChangesRequested,
+    /// It only commented.
+    Commented,
+    /// Someone dismissed it.
+    Dismissed,
+}

@@ -1,0 +1,13 @@
+//! What the world looks like: the values that ports return and rules read.
+
+mod changes;
+mod checks;
+mod conversation;
+mod pr;
+mod ticket;
+
+pub use changes::*;
+pub use checks::*;
+pub use conversation::*;
+pub use pr::*;
+pub use ticket::*;

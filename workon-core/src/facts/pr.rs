@@ -1,0 +1,169 @@
+//! A pull request and its repository.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Author, Checks, Conversation, Pulse};
+use crate::{
+    Timestamp,
+    id::{Branch, PrNumber, PrRef, RepoId, RepoSlug, Sha},
+};
+
+/// Everything that one decision needs to know about a pull request, read at one moment.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Snapshot {
+    /// The account that workon acts as.
+    pub viewer: Author,
+    /// The repository, under its current name.
+    pub repo: Repo,
+    /// The pull request.
+    pub pr: PullRequest,
+    /// What the base branch demands.
+    pub rules: BaseRules,
+    /// The checks of the newest commit that the forge lists. Just after a push that is the old head.
+    pub checks: Checks,
+    /// Every published comment and review.
+    pub conversation: Conversation,
+    /// What the change feed would have said at the same moment.
+    pub pulse: Pulse,
+}
+
+impl Snapshot {
+    /// The pull request, by its repository's current name.
+    pub fn pr_ref(&self) -> PrRef {
+        PrRef { repo: self.repo.slug.clone(), number: self.pr.number }
+    }
+}
+
+/// A repository.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Repo {
+    /// Its permanent id.
+    pub id: RepoId,
+    /// Its current name.
+    pub slug: RepoSlug,
+    /// Where git fetches and pushes, without credentials.
+    pub clone_url: String,
+    /// Its default branch.
+    pub default_branch: Branch,
+}
+
+/// A pull request.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PullRequest {
+    /// Its number.
+    pub number: PrNumber,
+    /// Its web page.
+    pub url: String,
+    /// Its title.
+    pub title: String,
+    /// Its description.
+    pub body: String,
+    /// Who opened it. `None` for a deleted account.
+    pub author: Option<Author>,
+    /// Open, merged or closed.
+    pub state: PrState,
+    /// Whether it is a draft.
+    pub draft: bool,
+    /// Whether its head is in another repository.
+    pub from_fork: bool,
+    /// Whether it is in a merge queue.
+    pub queued: bool,
+    /// Its branch.
+    pub branch: Branch,
+    /// The tip of its branch now; once it has ended or the branch is gone, its last head.
+    pub head: Sha,
+    /// The branch that it merges into.
+    pub base: Branch,
+    /// Where it stands against that branch's live tip. `None` if the forge cannot say.
+    pub standing: Option<Standing>,
+    /// Whether the forge thinks that it conflicts.
+    pub mergeable: Mergeable,
+    /// Its labels.
+    pub labels: Vec<String>,
+    /// Its newest commits, oldest first: all of them, or at least [`RECENT_COMMITS`].
+    pub commits: Vec<Commit>,
+}
+
+/// How many of a pull request's commits a [`Snapshot`] must list.
+pub const RECENT_COMMITS: usize = 30;
+
+/// Whether a pull request is open, and if not, how it ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PrState {
+    /// Open, draft or not.
+    Open,
+    /// Merged at that time.
+    Merged(Timestamp),
+    /// Closed without merging at that time.
+    Closed(Timestamp),
+}
+
+/// A pull request's place against its base, by ancestry.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Standing {
+    /// The live tip of the base.
+    pub base_tip: Sha,
+    /// Whether the base has commits that the head lacks.
+    pub behind: bool,
+}
+
+/// The forge's opinion on conflicts, which it works out in the background.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Mergeable {
+    /// It merges cleanly.
+    Clean,
+    /// It conflicts.
+    Conflicting,
+    /// Not worked out yet.
+    Unknown,
+}
+
+/// What a base branch demands of the pull requests into it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct BaseRules {
+    /// The names of the required checks, whether or not they have reported.
+    pub required_checks: Vec<String>,
+    /// Whether branches must be up to date, as far as this credential can tell.
+    pub up_to_date: bool,
+    /// Whether it merges through a queue.
+    pub merge_queue: bool,
+}
+
+/// One commit of a pull request.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Commit {
+    /// Its id.
+    pub sha: Sha,
+    /// Its whole message, trailers included.
+    pub message: String,
+    /// Whether a bot account wrote it.
+    pub by_bot: bool,
+    /// How its checks stand, in sum.
+    pub checks: Rollup,
+}
+
+/// The forge's one-word summary of a commit's checks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rollup {
+    /// No check has reported.
+    Absent,
+    /// All that reported have passed.
+    Passed,
+    /// Some failed or are running.
+    NotPassed,
+}
+
+/// A pull request as a search finds it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PrSummary {
+    /// Its number.
+    pub number: PrNumber,
+    /// Its branch.
+    pub branch: Branch,
+    /// Open, merged or closed.
+    pub state: PrState,
+    /// Whether workon's account opened it.
+    pub ours: bool,
+}

@@ -1,0 +1,143 @@
+//! A ticket and its team's workflow.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Timestamp,
+    id::{StateId, TicketId, TicketKey, UserId},
+};
+
+/// A ticket, read whole.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Ticket {
+    /// Its permanent id.
+    pub id: TicketId,
+    /// What it is called now.
+    pub key: TicketKey,
+    /// What it was called in other teams.
+    pub former_keys: Vec<TicketKey>,
+    /// Its web page.
+    pub url: String,
+    /// Its title.
+    pub title: String,
+    /// Its description, in Markdown.
+    pub description: String,
+    /// Its state.
+    pub state: WorkflowState,
+    /// Every state of its team.
+    pub team_states: Vec<WorkflowState>,
+    /// Who it is assigned to.
+    pub assignee: Option<User>,
+    /// The user that workon acts as.
+    pub viewer: User,
+    /// The names of its labels.
+    pub labels: Vec<String>,
+    /// What is attached to it.
+    pub links: Vec<Link>,
+    /// Its comments, replies included, oldest first.
+    pub comments: Vec<TicketComment>,
+    /// Whether it is archived or in the trash.
+    pub archived: bool,
+}
+
+/// A user of the tracker.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct User {
+    /// Their id.
+    pub id: UserId,
+    /// Their name.
+    pub name: String,
+}
+
+/// One state of a team's workflow.
+#[derive(Clone, Debug, PartialEq)]
+pub struct WorkflowState {
+    /// Its id.
+    pub id: StateId,
+    /// Its name.
+    pub name: String,
+    /// The tracker's own category for it.
+    pub kind: StateKind,
+    /// Its place among the team's states; lower comes first.
+    pub position: f64,
+}
+
+/// The tracker's category for a state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StateKind {
+    /// Triage, backlog, unstarted, or a category that workon does not know.
+    Unstarted,
+    /// Under way.
+    Started,
+    /// Done.
+    Completed,
+    /// Canceled, or a duplicate.
+    Canceled,
+}
+
+/// What a state means to workon. The first seven are in the order that a ticket moves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Role {
+    /// Not yet planned.
+    Backlog,
+    /// Ready to be picked up.
+    Available,
+    /// Being worked on.
+    InProgress,
+    /// Its pull request is in review.
+    InReview,
+    /// Finished, and not yet shipped.
+    Finished,
+    /// Its pull request is merged.
+    Delivered,
+    /// A person has accepted it.
+    Verified,
+    /// It will not be done.
+    Canceled,
+    /// Put aside.
+    Paused,
+    /// Waiting for someone outside.
+    AwaitingExternal,
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// A link on a ticket.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Link {
+    /// Its title.
+    pub title: String,
+    /// Its address.
+    pub url: String,
+}
+
+/// A comment on a ticket.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TicketComment {
+    /// Its id.
+    pub id: String,
+    /// Who wrote it.
+    pub voice: Voice,
+    /// Its Markdown.
+    pub body: String,
+    /// When it was written.
+    pub created_at: Timestamp,
+}
+
+/// Who wrote a ticket comment.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Voice {
+    /// workon, through [`Tracker::comment`](crate::ports::Tracker::comment).
+    Ours,
+    /// A member of the workspace, by name. That may be the person whose account workon uses.
+    Member(String),
+    /// A guest, an integration, a bot or someone outside the workspace.
+    Outsider,
+}

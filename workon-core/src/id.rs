@@ -1,0 +1,303 @@
+//! Identifiers, parsed once at the edge.
+
+use std::{fmt, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest as _, Sha256};
+
+/// Text that is not the identifier it was meant to be.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{text:?} is not {expected}")]
+pub struct InvalidId {
+    text: String,
+    expected: &'static str,
+}
+
+impl InvalidId {
+    fn new(text: &str, expected: &'static str) -> Self {
+        Self { text: text.chars().take(100).collect(), expected }
+    }
+}
+
+/// Text that a service chose, which workon only compares and hands back.
+macro_rules! opaque {
+    ($($(#[$doc:meta])* $name:ident;)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        pub struct $name(String);
+
+        impl $name {
+            /// Wraps the text as it is.
+            pub fn new(text: impl Into<String>) -> Self {
+                Self(text.into())
+            }
+        }
+
+        text!($name);
+    )*};
+}
+
+/// Text with a syntax. `$clean` gives its canonical spelling, or `None` to refuse it.
+macro_rules! checked {
+    ($($(#[$doc:meta])* $name:ident, $expected:literal, $clean:expr;)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[serde(try_from = "String")]
+        pub struct $name(String);
+
+        impl FromStr for $name {
+            type Err = InvalidId;
+
+            fn from_str(text: &str) -> Result<Self, InvalidId> {
+                $clean(text.trim()).map(Self).ok_or_else(|| InvalidId::new(text, $expected))
+            }
+        }
+
+        impl TryFrom<String> for $name {
+            type Error = InvalidId;
+
+            fn try_from(text: String) -> Result<Self, InvalidId> {
+                text.parse()
+            }
+        }
+
+        text!($name);
+    )*};
+}
+
+macro_rules! text {
+    ($name:ident) => {
+        impl $name {
+            /// The identifier as text.
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+    };
+}
+
+macro_rules! number {
+    ($($(#[$doc:meta])* $name:ident;)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        pub struct $name(pub u64);
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+    )*};
+}
+
+opaque! {
+    /// workon's own name for an item. It outlasts renames, and is safe in a path or a ref.
+    ItemId;
+    /// The tracker's permanent id of a ticket. It outlasts a move to another team.
+    TicketId;
+    /// The tracker's id of a user.
+    UserId;
+    /// The tracker's id of a workflow state.
+    StateId;
+    /// The forge's permanent id of a repository. It outlasts a rename.
+    RepoId;
+    /// The forge's id of a review thread.
+    ThreadId;
+    /// Whose item it is, where several people's agents share a store.
+    Owner;
+    /// A short hash, for telling whether something has changed.
+    Digest;
+}
+
+checked! {
+    /// What people call a ticket, such as `ENG-12`. Always upper case.
+    TicketKey, "a ticket id such as ENG-12", ticket_key;
+    /// A repository's current name, as `owner/name`. Always lower case.
+    RepoSlug, "a repository such as owner/name", repo_slug;
+    /// A full commit id.
+    Sha, "a full commit id", sha;
+    /// A branch's name, without `refs/heads/`.
+    Branch, "a branch name", branch;
+}
+
+number! {
+    /// A pull request's number within its repository.
+    PrNumber;
+    /// The id of a comment or review. It is unique only within its kind.
+    CommentId;
+    /// The id of one attempt of a check. Later attempts never have lower ids.
+    CheckId;
+    /// The id of a workflow run. Later runs have higher ids.
+    RunId;
+}
+
+fn ticket_key(text: &str) -> Option<String> {
+    let (team, number) = text.split_once('-')?;
+    let team_ok = (1..=32).contains(&team.len()) && team.bytes().all(|b| b.is_ascii_alphanumeric());
+    let number: u64 = number.bytes().all(|b| b.is_ascii_digit()).then(|| number.parse().ok())??;
+    team_ok.then(|| format!("{}-{number}", team.to_ascii_uppercase()))
+}
+
+fn repo_slug(text: &str) -> Option<String> {
+    let part_ok = |part: &str| {
+        (1..=100).contains(&part.len())
+            && !matches!(part, "." | "..")
+            && part.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_.".contains(&b))
+    };
+    let (owner, name) = text.split_once('/')?;
+    (part_ok(owner) && part_ok(name)).then(|| text.to_ascii_lowercase())
+}
+
+fn sha(text: &str) -> Option<String> {
+    let ok = matches!(text.len(), 40 | 64) && text.bytes().all(|b| b.is_ascii_hexdigit());
+    ok.then(|| text.to_ascii_lowercase())
+}
+
+/// Refuses what would change the meaning of a refspec. git checks the rest.
+fn branch(text: &str) -> Option<String> {
+    let special = |c: char| c.is_ascii_control() || " ~^:?*[\\".contains(c);
+    let ok = (1..=255).contains(&text.len()) && !text.contains("..") && !text.contains(special);
+    ok.then(|| text.to_owned())
+}
+
+impl TicketKey {
+    /// The team's key: `ENG` of `ENG-12`.
+    pub fn team(&self) -> &str {
+        self.0.split_once('-').map_or("", |(team, _)| team)
+    }
+}
+
+impl RepoSlug {
+    /// The owner and the name.
+    pub fn parts(&self) -> (&str, &str) {
+        self.0.split_once('/').unwrap_or_default()
+    }
+}
+
+impl Sha {
+    /// The first seven digits.
+    pub fn short(&self) -> &str {
+        &self.0[..7]
+    }
+}
+
+impl Branch {
+    /// A name that workon put together from characters that are valid in one.
+    #[allow(dead_code)]
+    pub(crate) fn generated(name: String) -> Self {
+        debug_assert!(branch(&name).is_some(), "{name:?}");
+        Self(name)
+    }
+}
+
+impl Digest {
+    /// Hashes the parts. Where one ends and the next begins is part of what is hashed.
+    pub fn of(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
+        let mut hash = Sha256::new();
+        for part in parts {
+            hash.update((part.as_ref().len() as u64).to_le_bytes());
+            hash.update(part);
+        }
+        Self(hex::encode(&hash.finalize()[..12]))
+    }
+}
+
+/// A pull request, by its repository's name.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct PrRef {
+    /// The repository. A former name works for as long as the forge redirects it.
+    pub repo: RepoSlug,
+    /// The number.
+    pub number: PrNumber,
+}
+
+impl fmt::Display for PrRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}#{}", self.repo, self.number)
+    }
+}
+
+/// The three kinds of feedback, whose ids can collide.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum FeedbackKind {
+    /// A top-level comment.
+    Issue,
+    /// A comment in a review thread.
+    Review,
+    /// The body of a submitted review.
+    Body,
+}
+
+/// Names one piece of feedback: `issue:7`, `review:91` or `body:3`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct FeedbackKey {
+    /// Which stream it is in.
+    pub kind: FeedbackKind,
+    /// Its id there.
+    pub id: CommentId,
+}
+
+impl fmt::Display for FeedbackKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let kind = match self.kind {
+            FeedbackKind::Issue => "issue",
+            FeedbackKind::Review => "review",
+            FeedbackKind::Body => "body",
+        };
+        write!(f, "{kind}:{}", self.id)
+    }
+}
+
+impl FromStr for FeedbackKey {
+    type Err = InvalidId;
+
+    fn from_str(text: &str) -> Result<Self, InvalidId> {
+        let invalid = || InvalidId::new(text, "a feedback key such as review:91");
+        let (kind, id) = text.trim().split_once(':').ok_or_else(invalid)?;
+        let kind = match kind.to_ascii_lowercase().as_str() {
+            "issue" => FeedbackKind::Issue,
+            "review" => FeedbackKind::Review,
+            "body" => FeedbackKind::Body,
+            _ => return Err(invalid()),
+        };
+        Ok(Self { kind, id: CommentId(id.trim().parse().map_err(|_| invalid())?) })
+    }
+}
+
+impl TryFrom<String> for FeedbackKey {
+    type Error = InvalidId;
+
+    fn try_from(text: String) -> Result<Self, InvalidId> {
+        text.parse()
+    }
+}
+
+impl From<FeedbackKey> for String {
+    fn from(key: FeedbackKey) -> Self {
+        key.to_string()
+    }
+}
+
+opaque! {
+    /// What makes a write happen once. It is built from outside facts, so it outlasts the store.
+    WriteKey;
+}
+
+impl WriteKey {
+    /// The hidden line that carries this key in a post or a pull request's body.
+    pub fn hidden(&self) -> String {
+        format!("<!-- workon-key: {self} -->")
+    }
+
+    /// Reads back a line that [`hidden`](Self::hidden) made.
+    pub fn from_hidden(line: &str) -> Option<Self> {
+        line.trim().strip_prefix("<!-- workon-key: ")?.strip_suffix(" -->").map(Self::new)
+    }
+}

@@ -1,0 +1,58 @@
+//! The switches on an item that anyone may set, with or without its lease.
+
+use serde::{Deserialize, Serialize};
+
+use crate::id::Owner;
+
+/// What operators have told an item's driver. A driver's save never overwrites it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Control {
+    /// Whose item it is.
+    pub owner: Owner,
+    /// Why it is stopped, if it is.
+    pub stopped: Option<String>,
+    /// How often it has been resumed. The driver restores the budgets when this goes up.
+    pub resumes: u32,
+    /// How often it has been adopted. The driver forgets the agent's context when this goes up.
+    pub adoptions: u32,
+    /// Whether workon may change a pull request that another account opened.
+    pub may_fix: bool,
+}
+
+/// A change to a [`Control`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Switch {
+    /// Stop, for this reason. An item that is already stopped keeps its first reason.
+    Stop(String),
+    /// Carry on, with the budgets restored.
+    Resume,
+    /// Hand it to this owner.
+    Adopt(Owner),
+    /// Allow changes to a pull request that another account opened.
+    AllowFixes,
+}
+
+impl Control {
+    /// The control of a new item.
+    pub fn new(owner: Owner) -> Self {
+        Self { owner, stopped: None, resumes: 0, adoptions: 0, may_fix: false }
+    }
+
+    /// Makes the change.
+    pub fn apply(&mut self, switch: &Switch) {
+        match switch {
+            Switch::Stop(reason) => {
+                self.stopped.get_or_insert_with(|| reason.clone());
+            }
+            Switch::Resume => {
+                self.stopped = None;
+                self.resumes += 1;
+            }
+            Switch::Adopt(owner) => {
+                self.owner = owner.clone();
+                self.adoptions += 1;
+            }
+            Switch::AllowFixes => self.may_fix = true,
+        }
+    }
+}

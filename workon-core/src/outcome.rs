@@ -1,0 +1,154 @@
+//! What came of an event or a tick.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Timestamp;
+
+/// What came of handling something. As text, it is a result line's `result`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Outcome {
+    /// Something was rerun, pushed, answered, set up or torn down.
+    Acted,
+    /// There was nothing to do, for this reason.
+    Noop(Noop),
+    /// A person is needed, and has been told.
+    Escalated,
+    /// The pull request has ended, so its teardown runs instead. Another line follows.
+    Rerouted,
+    /// The event is malformed, or not for this ticket or these repositories.
+    ValidationError,
+    /// The event is of a type that workon does not know.
+    Unknown,
+    /// The pull request could not be read.
+    PreCheckError,
+    /// The world has moved on from what the event or the work assumed.
+    Stale,
+    /// The change is larger than the ticket's scope budget allows.
+    OverBudget,
+    /// The ticket is not workon's to take.
+    NotClaimable,
+    /// Something failed. Delivering the event again is safe.
+    Error,
+}
+
+/// Why there was nothing to do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Noop {
+    /// Every step of the setup is done.
+    AlreadySetUp,
+    /// No feedback is open.
+    NothingActionable,
+    /// No check is red.
+    CheckAlreadyPassed,
+    /// Something that is under way must finish first.
+    NotYet,
+    /// The branch needs nothing from its base.
+    NoConflict,
+    /// The head is already recorded.
+    AlreadySeen,
+    /// The pull request has not converged.
+    NotConverged,
+    /// Its convergence has been announced.
+    AlreadyConverged,
+    /// Its teardown is done.
+    AlreadyTornDown,
+    /// The item, or all of workon, is stopped.
+    Stopped,
+    /// Another driver holds the item, or every agent slot is taken.
+    Busy,
+    /// workon only reports on this pull request.
+    ReadOnly,
+    /// The item is another owner's.
+    NotOwner,
+    /// All agent work is paused.
+    UsageLimit,
+    /// The step was only worked out.
+    DryRun,
+}
+
+impl Outcome {
+    /// Whether the exit code for it is 0.
+    pub fn is_success(self) -> bool {
+        matches!(self, Self::Acted | Self::Noop(_) | Self::Escalated | Self::Rerouted)
+    }
+
+    /// This outcome with a note for a person.
+    pub fn because(self, note: impl Into<String>) -> Report {
+        Report { outcome: self, note: note.into(), retry_at: None }
+    }
+}
+
+impl Noop {
+    /// This outcome with a note for a person.
+    pub fn because(self, note: impl Into<String>) -> Report {
+        Outcome::Noop(self).because(note)
+    }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Noop(why) => return f.write_str("noop:").and_then(|()| why.serialize(f)),
+            Self::Acted => "acted",
+            Self::Escalated => "escalated:needs-human",
+            Self::Rerouted => "rerouted",
+            Self::ValidationError => "validation-error",
+            Self::Unknown => "unknown",
+            Self::PreCheckError => "pre-check-error",
+            Self::Stale => "stale",
+            Self::OverBudget => "halted:over-budget",
+            Self::NotClaimable => "halted:not-claimable",
+            Self::Error => "error",
+        })
+    }
+}
+
+impl Serialize for Outcome {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+/// An outcome with its explanation.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    /// What came of it.
+    #[serde(rename = "result")]
+    pub outcome: Outcome,
+    /// Why, for a person.
+    pub note: String,
+    /// When time alone may change the outcome.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retry_at: Option<Timestamp>,
+}
+
+impl Report {
+    /// Says when time alone may change the outcome.
+    pub fn until(self, retry_at: impl Into<Option<Timestamp>>) -> Self {
+        Self { retry_at: retry_at.into(), ..self }
+    }
+}
+
+/// One line of `workon event` or `workon tick`. What could not be read is `None`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(tag = "skill", rename = "workon-event", rename_all = "camelCase")]
+pub struct ResultLine {
+    /// The ticket.
+    pub ticket_id: Option<String>,
+    /// The event's type, or the type that a tick derived.
+    pub event_type: Option<String>,
+    /// The event's `ts`, exactly as it was given.
+    pub event_ts: Option<String>,
+    /// What came of it.
+    #[serde(flatten)]
+    pub report: Report,
+    /// The pull request, as `owner/repo#12`, once there is one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pr: Option<String>,
+}

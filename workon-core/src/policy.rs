@@ -1,0 +1,321 @@
+//! The settings that the rules read. Every default is the documented one.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use globset::GlobSet;
+use serde::Deserialize;
+
+use crate::{
+    facts::Role,
+    id::{Branch, Owner, RepoSlug, RunId},
+};
+
+const fn minutes(count: u64) -> Duration {
+    Duration::from_secs(count * 60)
+}
+
+fn strings(texts: &[&str]) -> Vec<String> {
+    texts.iter().map(|&text| text.to_owned()).collect()
+}
+
+/// Everything that a user can decide about how workon behaves.
+#[derive(Clone, Debug)]
+pub struct Policy {
+    /// The repositories that workon may work in. Empty allows any.
+    pub repos: Vec<RepoPolicy>,
+    /// Where a ticket goes when `repos` is empty and its event names none.
+    pub default_repo: Option<RepoSlug>,
+    /// Whose items this engine drives. With `None`, every item is someone else's.
+    pub owner: Option<Owner>,
+    /// The label that puts a ticket up for intake.
+    pub intake_label: String,
+    /// When a ticket stops blocking others.
+    pub release: Release,
+    /// The names of the states that have each role.
+    pub roles: Roles,
+    /// How many agents may run at once, across all processes that share the store.
+    pub max_parallel: usize,
+    /// Reviews.
+    pub review: ReviewPolicy,
+    /// CI.
+    pub ci: CiPolicy,
+    /// Keeping up with the base.
+    pub base: BasePolicy,
+    /// Budgets.
+    pub limits: Limits,
+    /// How far a change may exceed its ticket's scope budget.
+    pub scope: ScopePolicy,
+}
+
+impl Policy {
+    /// The owner of items when none is set.
+    pub const DEFAULT_OWNER: &str = "default";
+
+    /// The settings for a repository, or `None` if workon may not work in it.
+    pub fn repo(&self, slug: &RepoSlug) -> Option<RepoPolicy> {
+        let listed = self.repos.iter().find(|repo| repo.slug == *slug).cloned();
+        listed.or_else(|| self.repos.is_empty().then(|| RepoPolicy::new(slug.clone())))
+    }
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self {
+            repos: Vec::new(),
+            default_repo: None,
+            owner: Some(Owner::new(Self::DEFAULT_OWNER)),
+            intake_label: "workon".into(),
+            release: Release::Merged,
+            roles: Roles::default(),
+            max_parallel: 3,
+            review: ReviewPolicy::default(),
+            ci: CiPolicy::default(),
+            base: BasePolicy::default(),
+            limits: Limits::default(),
+            scope: ScopePolicy::default(),
+        }
+    }
+}
+
+/// The settings for one repository.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RepoPolicy {
+    /// Its name.
+    pub slug: RepoSlug,
+    /// The keys of the teams whose tickets go here.
+    pub teams: Vec<String>,
+    /// The ticket labels that pick it among repositories that share a team.
+    pub labels: Vec<String>,
+    /// The branch that new pull requests merge into, if not the default one.
+    pub base: Option<Branch>,
+    /// Commands to run in a new worktree, and when a lock file changes.
+    pub setup: Vec<String>,
+    /// Commands that must pass before any push.
+    pub verify: Vec<String>,
+    /// Commands to run before a worktree is removed.
+    pub teardown: Vec<String>,
+    /// Intake starts nothing beyond this many open pull requests.
+    pub max_open_prs: usize,
+    /// Intake and base merges start nothing beyond this many running builds.
+    pub max_builds: usize,
+}
+
+impl RepoPolicy {
+    /// The defaults, for this repository.
+    pub fn new(slug: RepoSlug) -> Self {
+        Self {
+            slug,
+            teams: Vec::new(),
+            labels: Vec::new(),
+            base: None,
+            setup: Vec::new(),
+            verify: Vec::new(),
+            teardown: Vec::new(),
+            max_open_prs: 5,
+            max_builds: 3,
+        }
+    }
+}
+
+/// When a ticket stops blocking others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Release {
+    /// Once it is delivered, verified or canceled, or workon saw its pull request merge.
+    Merged,
+    /// Once it is verified or canceled.
+    Verified,
+}
+
+/// The names of the states that have each role. They match in any letter case.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Roles(pub BTreeMap<Role, Vec<String>>);
+
+impl Roles {
+    /// Gives a role exactly these names, and takes them from any other role.
+    pub fn set(&mut self, role: Role, names: Vec<String>) {
+        for others in self.0.values_mut() {
+            others.retain(|other| !names.iter().any(|name| same_name(name, other)));
+        }
+        self.0.insert(role, names);
+    }
+}
+
+/// Whether two names that people typed mean the same.
+pub(crate) fn same_name(a: &str, b: &str) -> bool {
+    a.trim().to_lowercase() == b.trim().to_lowercase()
+}
+
+impl Default for Roles {
+    fn default() -> Self {
+        Self(BTreeMap::from([
+            (Role::Backlog, strings(&["Triage", "Backlog"])),
+            (Role::Available, strings(&["Todo"])),
+            (Role::InProgress, strings(&["In Progress"])),
+            (Role::InReview, strings(&["In Review"])),
+            (Role::Finished, strings(&["Finished"])),
+            (Role::Delivered, strings(&["Delivered"])),
+            (Role::Verified, strings(&["Done"])),
+            (Role::Canceled, strings(&["Canceled", "Duplicate"])),
+        ]))
+    }
+}
+
+/// How pull requests are reviewed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ReviewPolicy {
+    /// Whether to open them as drafts.
+    pub draft: bool,
+    /// The label to give them. Empty for none.
+    pub label: String,
+    /// Comments that summon reviewers. Each is posted once.
+    pub invite: Vec<String>,
+    /// The logins of the bots whose feedback counts.
+    pub bots: Vec<String>,
+    /// Whose threads to resolve once they are answered.
+    pub resolve: Resolve,
+    /// How long the head and the feedback must rest before a pull request has converged.
+    pub quiet: Duration,
+    /// The first line of each of workon's posts.
+    pub marker: String,
+}
+
+impl ReviewPolicy {
+    /// The marker when none is set. Posts that start with it are always recognised.
+    pub const DEFAULT_MARKER: &str = "<!-- workon-event-reply -->";
+}
+
+impl Default for ReviewPolicy {
+    fn default() -> Self {
+        Self {
+            draft: true,
+            label: "agentic".into(),
+            invite: strings(&["@codex review"]),
+            bots: strings(&[
+                "chatgpt-codex-connector",
+                "coderabbitai",
+                "copilot-pull-request-reviewer",
+            ]),
+            resolve: Resolve::Bots,
+            quiet: minutes(30),
+            marker: Self::DEFAULT_MARKER.into(),
+        }
+    }
+}
+
+/// Whose threads to resolve.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Resolve {
+    /// Those in which only bots have given feedback.
+    Bots,
+    /// Everyone's.
+    All,
+    /// Nobody's.
+    None,
+}
+
+/// How checks are judged.
+#[derive(Clone, Debug)]
+pub struct CiPolicy {
+    /// The names of checks that never count.
+    pub ignore: GlobSet,
+    /// The workflow run that workon itself is in, whose jobs never count.
+    pub own_run: Option<RunId>,
+    /// How long a head may have no checks before that is "no CI".
+    pub grace: Duration,
+    /// With no required checks, how long others get to appear after the first.
+    pub settle: Duration,
+    /// How long checks may be pending before a person is told.
+    pub timeout: Duration,
+}
+
+impl Default for CiPolicy {
+    fn default() -> Self {
+        Self {
+            ignore: GlobSet::empty(),
+            own_run: None,
+            grace: minutes(3),
+            settle: Duration::from_secs(30),
+            timeout: minutes(120),
+        }
+    }
+}
+
+/// How a branch keeps up with its base.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct BasePolicy {
+    /// When.
+    pub sync: SyncWhen,
+    /// How.
+    pub strategy: Strategy,
+}
+
+/// When to bring the base in.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum SyncWhen {
+    /// On a conflict, or where the base demands it.
+    #[default]
+    WhenNeeded,
+    /// Whenever the branch is behind.
+    Always,
+}
+
+/// How to bring the base in.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Strategy {
+    /// With a merge commit.
+    #[default]
+    Merge,
+    /// By rewriting the branch, if it has only workon's commits.
+    Rebase,
+}
+
+/// How much workon may try, and spend, before it asks a person.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Limits {
+    /// CI fixes in a row for one pull request.
+    pub ci_fixes: u32,
+    /// Agent runs for one conflict on one head.
+    pub conflict_attempts: u32,
+    /// Agent runs in a row for bots' feedback alone.
+    pub bot_rounds: u32,
+    /// Agent runs of any kind for one item.
+    pub runs_per_item: u32,
+    /// US dollars for one item.
+    pub usd_per_ticket: Option<f64>,
+    /// US dollars for all items in any 24 hours.
+    pub usd_per_day: Option<f64>,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            ci_fixes: 3,
+            conflict_attempts: 2,
+            bot_rounds: 8,
+            runs_per_item: 30,
+            usd_per_ticket: None,
+            usd_per_day: None,
+        }
+    }
+}
+
+/// How far a change may exceed its ticket's scope budget.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ScopePolicy {
+    /// It may be this many times the budget...
+    pub multiplier: f64,
+    /// ...and no more than this many lines over it.
+    pub extra_lines: u64,
+    /// Whether to skip the check.
+    pub overridden: bool,
+}
+
+impl Default for ScopePolicy {
+    fn default() -> Self {
+        Self { multiplier: 1.5, extra_lines: 500, overridden: false }
+    }
+}

@@ -1,0 +1,182 @@
+//! The coding agent.
+
+use std::{fmt, path::PathBuf};
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use super::PortResult;
+use crate::{
+    Timestamp,
+    id::{FeedbackKey, ItemId, TicketKey},
+};
+
+/// Edits files in a worktree and gives a verdict. It talks to neither the forge nor the tracker.
+#[async_trait]
+pub trait Agent: Send + Sync {
+    /// Fails as misconfigured if a run could not even start. It starts nothing and costs nothing.
+    async fn ready(&self) -> PortResult<()>;
+
+    /// Runs one task, calling `activity` with a short line for each thing that the agent does.
+    ///
+    /// Whatever the agent itself does wrong is an [`Ending`]; an error means that it never ran.
+    /// Dropping the future ends the agent and all that it started.
+    async fn run(&self, task: &Task, activity: &Activity<'_>) -> PortResult<AgentRun>;
+}
+
+/// Hears what the agent is doing.
+pub type Activity<'a> = dyn Fn(&str) + Send + Sync + 'a;
+
+/// One job for the agent. As JSON, it is what a `command` agent reads on stdin.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Task {
+    /// What kind of job it is.
+    #[serde(rename = "task")]
+    pub kind: TaskKind,
+    /// The whole prompt.
+    pub prompt: String,
+    /// Where to work.
+    pub worktree: PathBuf,
+    /// The ticket, if the item has one.
+    pub ticket_id: Option<TicketKey>,
+    /// The feedback to decide, oldest first.
+    pub items: Vec<TaskItem>,
+    /// The conflicted paths.
+    pub files: Vec<String>,
+    /// The item that it is for.
+    #[serde(skip)]
+    pub item: ItemId,
+    /// What the item's last run left, for going on with its conversation.
+    #[serde(skip)]
+    pub memory: Option<AgentMemory>,
+}
+
+/// The kinds of job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum TaskKind {
+    /// Do what a ticket asks.
+    Implement,
+    /// Decide each piece of feedback, and fix what should be fixed.
+    AddressFeedback,
+    /// Make red checks pass.
+    FixCi,
+    /// Resolve the text conflicts of a merge.
+    ResolveConflicts,
+    /// Make the `verify` commands pass.
+    FixVerify,
+}
+
+impl fmt::Display for TaskKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// One piece of feedback for the agent to decide.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct TaskItem {
+    /// What the verdict calls it.
+    pub key: FeedbackKey,
+    /// Its author's login.
+    pub author: String,
+    /// What it says.
+    pub body: String,
+    /// The file that its thread is on.
+    pub path: Option<String>,
+    /// The line that its thread is on.
+    pub line: Option<u32>,
+}
+
+/// An adapter's note to itself, such as a conversation's id. The engine only stores it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AgentMemory(pub String);
+
+/// How one run went.
+#[derive(Clone, Debug, PartialEq)]
+pub struct AgentRun {
+    /// How it ended.
+    pub ending: Ending,
+    /// What this run alone used.
+    pub usage: Usage,
+    /// What to hand to the item's next run.
+    pub memory: Option<AgentMemory>,
+}
+
+/// How a run ended.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Ending {
+    /// It did the job.
+    Done(Verdict),
+    /// It needs a person, for this reason.
+    NeedsHuman(String),
+    /// It hit a usage limit, or its login or billing failed. That spends no attempt.
+    Unavailable {
+        /// What the agent said.
+        reason: String,
+        /// When it said to try again.
+        retry_at: Option<Timestamp>,
+    },
+    /// It crashed, timed out or gave no verdict, as described.
+    Failed(String),
+}
+
+/// What the agent says about a job that it did.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Verdict {
+    /// What changed.
+    pub summary: Option<String>,
+    /// The pull request's title.
+    pub title: Option<String>,
+    /// The commit message.
+    pub commit_message: Option<String>,
+    /// Its decision on each piece of feedback.
+    pub replies: Vec<Reply>,
+    /// What of the ticket the pull request leaves undone.
+    pub remaining: Option<String>,
+}
+
+/// The agent's decision on one piece of feedback.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reply {
+    /// Which piece.
+    pub key: FeedbackKey,
+    /// What it decided.
+    pub decision: ReplyDecision,
+    /// What to tell the reviewer. It may be empty.
+    pub text: String,
+}
+
+/// What the agent can decide about feedback.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ReplyDecision {
+    /// It changed the code.
+    Fixed,
+    /// It answered a question.
+    Answered,
+    /// It will not make the change.
+    Declined,
+    /// No answer is called for.
+    Nothing,
+}
+
+/// What agent runs cost.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    /// US dollars, where the agent reports them.
+    pub usd: f64,
+    /// Tokens read, cached ones included.
+    pub input_tokens: u64,
+    /// Tokens written.
+    pub output_tokens: u64,
+}
+
+impl std::ops::AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        self.usd += other.usd;
+        self.input_tokens = self.input_tokens.saturating_add(other.input_tokens);
+        self.output_tokens = self.output_tokens.saturating_add(other.output_tokens);
+    }
+}

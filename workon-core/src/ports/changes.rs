@@ -1,0 +1,57 @@
+//! Change feeds, whose cost follows what changed rather than what is watched.
+
+use async_trait::async_trait;
+
+use super::PortResult;
+use crate::{
+    facts::{Cursor, PrChanges, Pulse, TicketChanges, TicketPulse},
+    id::{Branch, PrNumber, RepoSlug, Sha, TicketId},
+};
+
+/// Tells which pull requests need a look.
+#[async_trait]
+pub trait ForgeFeed: Send + Sync {
+    /// The pull requests, in any state, whose time of last change moved since `cursor`.
+    ///
+    /// It should cost no quota when nothing has changed. Without a cursor it only finds its place,
+    /// and the result is not `complete`.
+    async fn updated(&self, repo: &RepoSlug, cursor: Option<&Cursor>) -> PortResult<PrChanges>;
+
+    /// A branch's tip, or `None` if it is gone. It should cost no quota when it has not moved.
+    async fn tip(&self, repo: &RepoSlug, branch: &Branch) -> PortResult<Option<Sha>>;
+
+    /// The pulses of up to [`PULSE_BATCH`] pull requests, in one request.
+    ///
+    /// One that no longer exists is left out. Each equals the pulse in a
+    /// [`Snapshot`](crate::facts::Snapshot) of the same moment.
+    async fn pulses(&self, repo: &RepoSlug, prs: &[PrNumber])
+    -> PortResult<Vec<(PrNumber, Pulse)>>;
+}
+
+/// The most pull requests or tickets that one call of `pulses` is asked about.
+pub const PULSE_BATCH: usize = 100;
+
+/// Tells which tickets need a look, and which are up for intake.
+#[async_trait]
+pub trait TrackerFeed: Send + Sync {
+    /// One poll, in one request unless a list needs another page.
+    ///
+    /// Without a cursor it only finds its place, and nothing is `changed`.
+    async fn poll(
+        &self,
+        cursor: Option<&Cursor>,
+        intake: Option<&Intake>,
+    ) -> PortResult<TicketChanges>;
+
+    /// The pulses of up to [`PULSE_BATCH`] tickets, archived ones included, in one request.
+    async fn pulses(&self, tickets: &[TicketId]) -> PortResult<Vec<TicketPulse>>;
+}
+
+/// Which tickets are up for intake. Names match in any letter case.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Intake {
+    /// They carry this label.
+    pub label: String,
+    /// They are in a state with one of these names.
+    pub states: Vec<String>,
+}

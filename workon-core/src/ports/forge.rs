@@ -1,0 +1,90 @@
+//! The forge: pull requests and their checks.
+
+use async_trait::async_trait;
+
+use super::PortResult;
+use crate::{
+    facts::{Author, Check, Checks, Evidence, PrSummary, Reaction, Repo, Snapshot},
+    id::{Branch, CommentId, PrNumber, PrRef, RepoSlug, RunId, Sha, ThreadId, WriteKey},
+};
+
+/// Where pull requests live, such as GitHub.
+#[async_trait]
+pub trait Forge: Send + Sync {
+    /// The account that workon acts as, and a repository under its current name.
+    async fn repo(&self, slug: &RepoSlug) -> PortResult<(Author, Repo)>;
+
+    /// Reads a pull request whole, in one request unless a list needs another page.
+    async fn snapshot(&self, pr: &PrRef) -> PortResult<Snapshot>;
+
+    /// Whether this person may push to the repository. An answer may be a few minutes old.
+    async fn can_write(&self, repo: &RepoSlug, login: &str) -> PortResult<bool>;
+
+    /// Finds a ticket's pull requests, in any state.
+    ///
+    /// These are the `linked` ones that exist, and those that workon's account opened with
+    /// [`key.hidden()`](WriteKey::hidden) in the body. One opened a moment ago must be found.
+    async fn find_prs(
+        &self,
+        repo: &RepoSlug,
+        key: &WriteKey,
+        linked: &[PrNumber],
+    ) -> PortResult<Vec<PrSummary>>;
+
+    /// Opens a pull request, or gives the one that is already open for that branch.
+    ///
+    /// Where the repository has no drafts, it is opened as an ordinary one.
+    async fn open_pr(&self, repo: &RepoSlug, new: &NewPr) -> PortResult<PrNumber>;
+
+    /// Adds a label, creating it if need be. A repeat changes nothing.
+    async fn label(&self, pr: &PrRef, name: &str) -> PortResult<()>;
+
+    /// Posts a top-level comment.
+    async fn comment(&self, pr: &PrRef, body: &str) -> PortResult<()>;
+
+    /// Replies in the thread whose first comment is `first`.
+    async fn reply(&self, pr: &PrRef, first: CommentId, body: &str) -> PortResult<()>;
+
+    /// Reacts to a top-level comment. A repeat changes nothing.
+    async fn react(&self, pr: &PrRef, comment: CommentId, reaction: Reaction) -> PortResult<()>;
+
+    /// Resolves a thread. A repeat changes nothing.
+    async fn resolve(&self, pr: &PrRef, thread: &ThreadId) -> PortResult<()>;
+}
+
+/// A pull request to open.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NewPr {
+    /// Its branch, already pushed.
+    pub branch: Branch,
+    /// The branch that it merges into.
+    pub base: Branch,
+    /// Its title.
+    pub title: String,
+    /// Its description.
+    pub body: String,
+    /// Whether to open it as a draft.
+    pub draft: bool,
+}
+
+/// Where checks run. A pull request's own checks come with its [`Snapshot`].
+#[async_trait]
+pub trait Ci: Send + Sync {
+    /// Every check of one commit.
+    async fn checks(&self, repo: &RepoSlug, sha: &Sha) -> PortResult<Checks>;
+
+    /// What a failed check left behind. A log that has expired or never existed is `None`.
+    async fn evidence(&self, repo: &RepoSlug, check: &Check) -> PortResult<Evidence>;
+
+    /// Runs a workflow run's failed jobs again.
+    async fn rerun(&self, repo: &RepoSlug, run: RunId) -> PortResult<Rerun>;
+}
+
+/// What came of asking for a rerun.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rerun {
+    /// It was started.
+    Started,
+    /// Part of the run is unfinished. Nothing was started.
+    StillRunning,
+}

@@ -1,0 +1,171 @@
+//! workon's own clones and worktrees.
+
+use std::path::PathBuf;
+
+use async_trait::async_trait;
+
+use super::PortResult;
+use crate::{
+    facts::{Author, Repo},
+    id::{Branch, Digest, ItemId, Sha},
+};
+
+/// Keeps one clone for each repository and one worktree for each item.
+///
+/// Several processes may use one clone at once, but only a lease's holder uses a worktree. Any
+/// call may follow a crash in any other. A commit that the clone lacks is a not-found error.
+///
+/// A worktree's *work* is its own commits and its changes, less ignored files and
+/// [by-products](Self::mark_byproducts).
+#[async_trait]
+pub trait Git: Send + Sync {
+    /// Where the item's worktree is or will be.
+    fn path(&self, at: &Workspace) -> PathBuf;
+
+    /// Fetches the branches, cloning first if need be. Gives each one's tip, or `None` if absent.
+    async fn fetch(&self, repo: &Repo, branches: &[Branch]) -> PortResult<Vec<Option<Sha>>>;
+
+    /// Whether `ancestor` is `commit` or comes before it.
+    async fn is_ancestor(&self, repo: &Repo, ancestor: &Sha, commit: &Sha) -> PortResult<bool>;
+
+    /// The whole messages of the commits that `head` has and `base` lacks, oldest first.
+    async fn messages(&self, repo: &Repo, base: &Sha, head: &Sha) -> PortResult<Vec<String>>;
+
+    /// What `head` changes since its merge base with `base`.
+    async fn diffstat(&self, repo: &Repo, base: &Sha, head: &Sha) -> PortResult<Vec<FileStat>>;
+
+    /// The text of the first of these paths that is a file in the commit, in any letter case.
+    async fn read(&self, repo: &Repo, commit: &Sha, paths: &[&str]) -> PortResult<Option<String>>;
+
+    /// What would conflict if `other` were merged into `head`. It needs no worktree.
+    async fn conflicts(&self, repo: &Repo, head: &Sha, other: &Sha) -> PortResult<Vec<Conflict>>;
+
+    /// Makes the worktree a clean checkout of `commit`, creating or rebuilding it if need be.
+    ///
+    /// Ignored files and untracked by-products stay. Work that the remote never had is first
+    /// parked on a new ref, whose name is returned. A merge in progress is abandoned, and counts
+    /// as work only if a file was edited since it began.
+    async fn checkout(&self, at: &Workspace, commit: &Sha) -> PortResult<Option<String>>;
+
+    /// Whether the worktree exists and git can use it.
+    async fn is_intact(&self, at: &Workspace) -> PortResult<bool>;
+
+    /// Changes when the worktree is made anew, and when a lock file in it changes.
+    async fn dependencies(&self, at: &Workspace) -> PortResult<Digest>;
+
+    /// Notes that what is uncommitted now was left by a command, and is not work unless it changes.
+    async fn mark_byproducts(&self, at: &Workspace) -> PortResult<()>;
+
+    /// Commits the uncommitted work, concluding any merge, and gives the head.
+    ///
+    /// Commits that the agent made after `since` are kept, and each gains the message's trailers.
+    /// With no work at all, the head is `since`.
+    async fn commit(&self, at: &Workspace, since: &Sha, new: &NewCommit) -> PortResult<Sha>;
+
+    /// Merges `other` into the worktree's head. On a conflict the merge is left in progress.
+    async fn merge(&self, at: &Workspace, other: &Sha, new: &NewCommit) -> PortResult<Merge>;
+
+    /// Those of these files that hold conflict markers which neither side of the merge had.
+    async fn with_markers(&self, at: &Workspace, paths: &[String]) -> PortResult<Vec<String>>;
+
+    /// Replays the head's own commits on `onto`, which was just merged, so that no merge is left.
+    ///
+    /// The new head, which is returned, has the same files as the old one: `new` is added last if
+    /// the replay alone differs. If they cannot be replayed, nothing changes and it gives `None`.
+    async fn linearize(
+        &self,
+        at: &Workspace,
+        onto: &Sha,
+        new: &NewCommit,
+    ) -> PortResult<Option<Sha>>;
+
+    /// Sets the remote branch to `commit` if it is still at `expected` (`None`: absent).
+    ///
+    /// Where `commit` does not descend from `expected`, this is a forced push.
+    async fn push(
+        &self,
+        repo: &Repo,
+        branch: &Branch,
+        commit: &Sha,
+        expected: Option<&Sha>,
+    ) -> PortResult<Push>;
+
+    /// Whether the worktree holds anything that the remote never had. A missing one does not.
+    async fn has_unpushed(&self, at: &Workspace) -> PortResult<bool>;
+
+    /// Removes the worktree, whatever is in it. Parked refs stay. A repeat changes nothing.
+    async fn remove(&self, at: &Workspace) -> PortResult<()>;
+}
+
+/// Names an item's worktree.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Workspace {
+    /// Its repository. The id picks the clone, so that a rename loses nothing.
+    pub repo: Repo,
+    /// Its item.
+    pub item: ItemId,
+}
+
+/// A commit to make.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NewCommit {
+    /// The subject and body.
+    pub message: String,
+    /// Whole trailer lines, such as `Workon-Task: fix-ci`.
+    pub trailers: Vec<String>,
+    /// Whose commit it is, if the user has no git identity.
+    pub account: Author,
+}
+
+/// How much one file changed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FileStat {
+    /// Its path.
+    pub path: String,
+    /// Lines added. 0 for a binary file.
+    pub insertions: u64,
+    /// Lines removed. 0 for a binary file.
+    pub deletions: u64,
+}
+
+/// One conflicted path, as the index has it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Conflict {
+    /// Its path.
+    pub path: String,
+    /// What sort of conflict it is.
+    pub kind: ConflictKind,
+    /// Changes when either side's content does.
+    pub content: Digest,
+}
+
+/// What sort of conflict a path has. Only `Text` leaves markers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ConflictKind {
+    /// Both sides changed or added the same text file.
+    Text,
+    /// Both sides changed a binary file or a link.
+    Binary,
+    /// One side deleted or moved what the other changed.
+    Deleted,
+    /// Both sides moved a submodule.
+    Submodule,
+}
+
+/// What came of a merge.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Merge {
+    /// It is committed, and this is the head.
+    Clean(Sha),
+    /// It is in progress, with these conflicts.
+    Conflicted(Vec<Conflict>),
+}
+
+/// What came of a push. A push that the remote declines is an error.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Push {
+    /// The branch is at the commit.
+    Landed,
+    /// The branch was not where it was expected. Nothing changed.
+    Moved,
+}

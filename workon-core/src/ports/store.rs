@@ -1,0 +1,140 @@
+//! What workon remembers.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use super::{PortResult, TaskKind, Usage};
+use crate::{
+    Timestamp,
+    facts::Signal,
+    id::{ItemId, Owner, RepoId},
+    item::{Alias, Control, Item, Switch},
+    log::LogEntry,
+};
+
+/// Durable state, shared by every process that opens it. Each method is atomic.
+#[async_trait]
+pub trait Store: Send + Sync {
+    /// An item by its id.
+    async fn get(&self, id: &ItemId) -> PortResult<Option<Record>>;
+
+    /// The item that has this among its [`aliases`](Item::aliases).
+    async fn find(&self, alias: &Alias) -> PortResult<Option<Record>>;
+
+    /// Up to `limit` records whose revision is above `after`, lowest revision first.
+    async fn changed(&self, after: Revision, limit: usize) -> PortResult<Vec<Record>>;
+
+    /// The items whose [`building_in`](Item::building_in) is this repository.
+    async fn building(&self, repo: &RepoId) -> PortResult<Vec<Record>>;
+
+    /// Stores an item with what it has to add to its history, if `lease` is still held.
+    ///
+    /// A new item gets a [`Control::new`] with `owner`; a known one keeps its control. An alias
+    /// that another item has is a refusal, and nothing is stored.
+    async fn save(
+        &self,
+        lease: &Lease,
+        item: &Item,
+        owner: &Owner,
+        history: &History,
+    ) -> PortResult<Fence>;
+
+    /// [Applies](Control::apply) a switch to one item, or to all. It needs no lease.
+    async fn switch(&self, item: Option<&ItemId>, switch: &Switch) -> PortResult<()>;
+
+    /// An item's control alone, which is cheaper than the item.
+    async fn control(&self, item: &ItemId) -> PortResult<Option<Control>>;
+
+    /// An item's history, oldest first.
+    async fn log(&self, item: &ItemId) -> PortResult<Vec<LogEntry>>;
+
+    /// The agent runs that ended at or after `since`, of one item or of all, oldest first.
+    async fn runs(&self, item: Option<&ItemId>, since: Timestamp) -> PortResult<Vec<RunRecord>>;
+
+    /// Takes the named claim for `ttl`, unless it is held, also by this same process.
+    ///
+    /// A claim is free once it is released, once `ttl` has passed by the store's clock since it
+    /// was last renewed, and at once when its process on this machine is gone.
+    async fn claim(&self, name: &str, ttl: Duration) -> PortResult<Option<Lease>>;
+
+    /// Extends a lease, unless it was released or someone has claimed its name since.
+    async fn renew(&self, lease: &Lease, ttl: Duration) -> PortResult<Fence>;
+
+    /// Frees a claim, unless someone has claimed its name since.
+    async fn release(&self, lease: &Lease) -> PortResult<()>;
+
+    /// How many claims whose name starts with `prefix` are held.
+    async fn held(&self, prefix: &str) -> PortResult<usize>;
+
+    /// A value that belongs to no item.
+    async fn value(&self, key: &str) -> PortResult<Option<String>>;
+
+    /// Sets such a value, or with `None` removes it.
+    async fn set_value(&self, key: &str, value: Option<&str>) -> PortResult<()>;
+
+    /// Adds signals to the inbox. One that is already there only gets a new, higher revision.
+    async fn enqueue(&self, signals: &[Signal]) -> PortResult<()>;
+
+    /// Up to `limit` signals from the inbox, lowest revision first.
+    async fn inbox(&self, limit: usize) -> PortResult<Vec<(Revision, Signal)>>;
+
+    /// Removes the signals with exactly these revisions.
+    async fn acknowledge(&self, revisions: &[Revision]) -> PortResult<()>;
+}
+
+/// An item as stored.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Record {
+    /// What its driver remembers.
+    pub item: Item,
+    /// What others have told its driver.
+    pub control: Control,
+    /// Set above every other record's whenever either changes.
+    pub revision: Revision,
+}
+
+/// A place in the order of a store's changes. Stored things start at 1.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Revision(pub u64);
+
+/// What a save adds to an item's history.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct History {
+    /// Log entries, oldest first.
+    pub log: Vec<LogEntry>,
+    /// Agent runs, oldest first.
+    pub runs: Vec<RunRecord>,
+}
+
+/// What one agent run cost.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RunRecord {
+    /// The item that it was for.
+    pub item: ItemId,
+    /// What it was asked to do.
+    pub task: TaskKind,
+    /// When it ended.
+    pub at: Timestamp,
+    /// What it used.
+    pub usage: Usage,
+}
+
+/// Proof of a claim.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Lease {
+    /// What is claimed.
+    pub name: String,
+    /// Higher than that of every earlier claim of the name.
+    pub epoch: u64,
+}
+
+/// Whether a lease was still held.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Fence {
+    /// It was, and the call took effect.
+    Held,
+    /// It was not, and nothing changed.
+    Lost,
+}

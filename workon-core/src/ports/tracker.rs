@@ -1,0 +1,36 @@
+//! The ticket tracker.
+
+use async_trait::async_trait;
+
+use super::PortResult;
+use crate::{
+    facts::{Link, Ticket},
+    id::{StateId, TicketId, TicketKey, UserId, WriteKey},
+};
+
+/// Where tickets live, such as Linear. Every write here is safe to repeat.
+#[async_trait]
+pub trait Tracker: Send + Sync {
+    /// Reads a ticket whole: by `id` where that is known, since a key can change.
+    async fn ticket(&self, key: &TicketKey, id: Option<&TicketId>) -> PortResult<Ticket>;
+
+    /// Moves a ticket, assigns it, or both at once.
+    async fn update(&self, ticket: &TicketId, update: &TicketUpdate) -> PortResult<()>;
+
+    /// Comments on a ticket, unless a comment with this key was ever made.
+    ///
+    /// It must read back as [`Voice::Ours`](crate::facts::Voice::Ours), also for another process.
+    async fn comment(&self, ticket: &TicketId, key: &WriteKey, body: &str) -> PortResult<()>;
+
+    /// Attaches a link, unless the ticket has one with that address.
+    async fn attach(&self, ticket: &TicketId, link: &Link) -> PortResult<()>;
+}
+
+/// A change to a ticket. What is `None` is left alone.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct TicketUpdate {
+    /// The state to move it to.
+    pub state: Option<StateId>,
+    /// The user to assign it to.
+    pub assignee: Option<UserId>,
+}

@@ -1,0 +1,1 @@
+//! Retries, quota and pacing for workon's API adapters.

@@ -1,0 +1,1 @@
+//! Git, coding agents and shell commands for workon.

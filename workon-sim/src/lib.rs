@@ -1,0 +1,1 @@
+//! A simulated GitHub, Linear and coding agent for testing workon.

@@ -1,0 +1,1 @@
+//! Take a Linear ticket to a merged GitHub pull request with a coding agent.
