@@ -1,1 +1,5 @@
 //! The Linear adapter of workon.
+
+mod queries;
+
+pub use queries::{QUERIES, SCHEMA};

@@ -1,0 +1,48 @@
+//! The GraphQL documents that the adapter sends.
+
+/// The part of Linear's schema that [`QUERIES`] use, as SDL.
+pub const SCHEMA: &str = include_str!("../schema.graphql");
+
+/// Names each operation's file and the fragments that it spreads.
+macro_rules! documents {
+    ($($name:ident = $file:literal $(+ $fragment:literal)*;)*) => {
+        $(pub(crate) const $name: &str = concat!(
+            include_str!(concat!("../queries/", $file, ".graphql")),
+            $(include_str!(concat!("../queries/fragments/", $fragment, ".graphql")),)*
+        );)*
+
+        /// Every document that the adapter sends, each one operation with its fragments.
+        pub const QUERIES: &[&str] = &[$($name),*];
+    };
+}
+
+documents! {
+    TICKET = "ticket" + "state" + "labels" + "attachments" + "comments";
+    MORE_LABELS = "more_labels" + "labels";
+    MORE_ATTACHMENTS = "more_attachments" + "attachments";
+    MORE_COMMENTS = "more_comments" + "comments";
+    MORE_RELATIONS = "more_relations" + "relations" + "pulse" + "state";
+    PULSES = "pulses" + "pulse" + "state";
+    POLL = "poll" + "labels" + "relations" + "pulse" + "state";
+    FIND_ATTACHMENT = "find_attachment" + "attachments";
+    UPDATE_ISSUE = "update_issue";
+    CREATE_COMMENT = "create_comment";
+    CREATE_ATTACHMENT = "create_attachment";
+}
+
+#[cfg(test)]
+mod tests {
+    use apollo_compiler::{ExecutableDocument, Schema};
+
+    use super::*;
+
+    #[test]
+    fn every_query_fits_the_schema() {
+        let schema = Schema::parse_and_validate(SCHEMA, "schema.graphql").unwrap();
+        for query in QUERIES {
+            if let Err(errors) = ExecutableDocument::parse_and_validate(&schema, *query, "query") {
+                panic!("{errors}");
+            }
+        }
+    }
+}
