@@ -1,1 +1,28 @@
-//! Retries, quota and pacing for workon's API adapters.
+//! What workon's API adapters share: retries, quota, pacing and the GraphQL envelope.
+//!
+//! An adapter describes its service's habits with a [`Dialect`], makes one [`Client`] per
+//! credential, and sends each [`Request`] through it.
+
+mod budget;
+mod client;
+mod clock;
+mod dialect;
+mod graphql;
+mod request;
+mod response;
+mod settings;
+mod signature;
+mod transport;
+
+pub use budget::Usage;
+pub use client::Client;
+pub use clock::SystemClock;
+pub use dialect::{Dialect, Quota, Verdict};
+pub use graphql::{Envelope, GraphQlError};
+pub use request::{Access, Request};
+pub use reqwest::{Method, StatusCode, header};
+pub use response::Response;
+pub use settings::{Pace, Settings};
+pub use signature::{sign, verify};
+pub use transport::api_url;
+pub use url::Url;

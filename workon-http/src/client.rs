@@ -1,0 +1,154 @@
+//! Sends requests within a credential's budget, and tries reads again.
+
+use std::{
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+use chrono::SecondsFormat;
+use reqwest::StatusCode;
+use tokio::sync::Semaphore;
+use workon_core::{
+    Timestamp,
+    ports::{Clock, PortError, PortResult},
+};
+
+use crate::{
+    Access, Dialect, Request, Response, Settings, Usage, Verdict,
+    budget::Budget,
+    transport::{Failure, Transport},
+};
+
+/// Three more tries, which take 1.4 to 2.8 seconds in all.
+const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(200))
+    .with_max_times(3)
+    .with_jitter();
+/// How many rate limits in a row one call sits through.
+const MAX_LIMITS: u32 = 2;
+
+/// One credential's way to one service. Clones share its budget and connections.
+#[derive(Clone)]
+pub struct Client {
+    shared: Arc<Shared>,
+    budget: Arc<Mutex<Budget>>,
+}
+
+struct Shared {
+    dialect: Box<dyn Dialect>,
+    clock: Arc<dyn Clock>,
+    settings: Settings,
+    transport: Transport,
+    slots: Semaphore,
+}
+
+impl Client {
+    /// Makes a client. Nothing is loaded or opened before the first request.
+    pub fn new(dialect: impl Dialect + 'static, clock: Arc<dyn Clock>, settings: Settings) -> Self {
+        let budget = Arc::new(Mutex::new(Budget::new(&settings.write_paces)));
+        let slots = Semaphore::new(settings.concurrency.clamp(1, Semaphore::MAX_PERMITS));
+        let (dialect, transport) = (Box::new(dialect), Transport::default());
+        Self { shared: Arc::new(Shared { dialect, clock, settings, transport, slots }), budget }
+    }
+
+    /// A client for another credential: the same connections, and a budget of its own.
+    pub fn with_own_budget(&self) -> Self {
+        let budget = Budget::new(&self.shared.settings.write_paces);
+        Self { shared: self.shared.clone(), budget: Arc::new(Mutex::new(budget)) }
+    }
+
+    /// What has been sent so far, and what is left.
+    pub fn usage(&self) -> Usage {
+        self.budget().usage()
+    }
+
+    /// Sends a request, and gives any answer that the dialect calls [`Verdict::Answered`].
+    ///
+    /// A short rate limit is waited out. A long one is an error at once, without a request.
+    pub async fn send(&self, request: &Request) -> PortResult<Response> {
+        let mut delays = BACKOFF.build();
+        let mut limits = 0;
+        let read = request.access == Access::Read;
+        loop {
+            let (cause, repeatable) = match self.attempt(request).await {
+                Ok((Verdict::Answered, response)) => return Ok(response),
+                Ok((Verdict::QuotaSpent | Verdict::Throttled, _)) => {
+                    limits += 1;
+                    if limits > MAX_LIMITS {
+                        return Err(self.limited(self.budget().paused_until(request)));
+                    }
+                    continue;
+                }
+                Ok((Verdict::Failed, response)) if response.status.is_success() => {
+                    ("it reported an internal error".to_owned(), read)
+                }
+                Ok((Verdict::Failed, response)) => (format!("HTTP {}", response.status), read),
+                Err(Failure::Unsent(cause)) => (cause, true),
+                Err(Failure::Broken(cause)) => (cause, read),
+                Err(Failure::TimedOut) => ("the request timed out".to_owned(), false),
+                Err(Failure::Final(error)) => return Err(error),
+            };
+            self.budget().counts.failed += 1;
+            let service = self.shared.dialect.name();
+            let Some(delay) = delays.next().filter(|_| repeatable) else {
+                return Err(PortError::transient(format!(
+                    "{service} at {} is not working: {cause}; check the network, api_url and \
+                     {service}'s status page, then try again",
+                    request.url.origin().ascii_serialization(),
+                )));
+            };
+            tracing::debug!(service, cause, ?delay, "trying a request again");
+            self.shared.clock.sleep(delay).await;
+        }
+    }
+
+    async fn attempt(&self, request: &Request) -> Result<(Verdict, Response), Failure> {
+        let Shared { dialect, clock, settings, transport, slots } = &*self.shared;
+        let _slot = loop {
+            self.take_turn(request).await.map_err(Failure::Final)?;
+            let slot = slots.acquire().await;
+            // Another request may have met a limit while this one waited.
+            if self.budget().paused_until(request) <= clock.now() {
+                break slot;
+            }
+        };
+        self.budget().counts.requests += 1;
+        let response = transport.exchange(request, settings).await?;
+
+        let (now, verdict) = (clock.now(), dialect.judge(&response));
+        let (path, status) = (request.url.path(), response.status.as_u16());
+        tracing::trace!(method = %request.method, path, status, ?verdict);
+        let skew = response.date().map(|date| now - date).unwrap_or_default();
+        let mut quotas = dialect.quotas(&response);
+        for quota in &mut quotas {
+            quota.reset = quota.reset.checked_add_signed(skew).unwrap_or(quota.reset);
+        }
+        let mut budget = self.budget();
+        budget.record(request, verdict, quotas, response.retry_after(), now);
+        budget.counts.not_modified += u64::from(response.status == StatusCode::NOT_MODIFIED);
+        budget.counts.limited +=
+            u64::from(matches!(verdict, Verdict::QuotaSpent | Verdict::Throttled));
+        Ok((verdict, response))
+    }
+
+    async fn take_turn(&self, request: &Request) -> PortResult<()> {
+        let now = self.shared.clock.now();
+        let turn = self.budget().reserve(request, now, now + self.shared.settings.patience);
+        let at = turn.map_err(|until| self.limited(until))?;
+        if at > now {
+            self.shared.clock.sleep((at - now).to_std().unwrap_or_default()).await;
+        }
+        Ok(())
+    }
+
+    fn limited(&self, until: Timestamp) -> PortError {
+        let (service, time) =
+            (self.shared.dialect.name(), until.to_rfc3339_opts(SecondsFormat::Secs, true));
+        PortError::limited(until, format!("{service}'s rate limit allows no request until {time}"))
+    }
+
+    fn budget(&self) -> MutexGuard<'_, Budget> {
+        self.budget.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

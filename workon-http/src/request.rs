@@ -1,0 +1,92 @@
+//! One request, as data, so that it can be sent again.
+
+use reqwest::{
+    Method,
+    header::{self, HeaderMap, HeaderName, HeaderValue},
+};
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::{Value, json};
+use url::Url;
+use workon_core::ports::{PortError, PortResult};
+
+/// Whether a request changes anything.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// It is safe to repeat.
+    Read,
+    /// It is paced, and never repeated once it may have landed.
+    Write,
+}
+
+/// A request to an API.
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub(crate) access: Access,
+    pub(crate) method: Method,
+    pub(crate) url: Url,
+    pub(crate) headers: HeaderMap,
+    pub(crate) body: Option<Value>,
+    pub(crate) resources: &'static [&'static str],
+    pub(crate) download: Option<usize>,
+}
+
+impl Request {
+    /// A `GET`.
+    pub fn get(url: Url) -> Self {
+        Self {
+            access: Access::Read,
+            method: Method::GET,
+            url,
+            headers: HeaderMap::new(),
+            body: None,
+            resources: &[],
+            download: None,
+        }
+    }
+
+    /// A request with a JSON body.
+    pub fn json(access: Access, method: Method, url: Url, body: Value) -> Self {
+        Self { access, method, body: Some(body), ..Self::get(url) }
+    }
+
+    /// A GraphQL query or mutation.
+    pub fn graphql(access: Access, url: Url, query: &str, variables: Value) -> Self {
+        Self::json(access, Method::POST, url, json!({ "query": query, "variables": variables }))
+    }
+
+    /// A `GET` of a text file that the API points to with a 302.
+    ///
+    /// The link is followed without the credential. Of a file over `max_bytes`, the first and the
+    /// last lines are kept.
+    pub fn download(url: Url, max_bytes: usize) -> Self {
+        Self { download: Some(max_bytes), ..Self::get(url) }
+    }
+
+    /// Names the quotas that it spends.
+    pub fn draws_on(self, resources: &'static [&'static str]) -> Self {
+        Self { resources, ..self }
+    }
+
+    /// Sets a header.
+    pub fn header(mut self, name: HeaderName, value: HeaderValue) -> Self {
+        self.headers.insert(name, value);
+        self
+    }
+
+    /// Sets `Authorization` to the prefix, such as `"Bearer "`, and then the secret.
+    pub fn authorize(self, prefix: &str, secret: &SecretString) -> PortResult<Self> {
+        let mut value = HeaderValue::try_from(format!("{prefix}{}", secret.expose_secret().trim()))
+            .map_err(|_| {
+                PortError::misconfigured(
+                    "the API credential has a line break or a control character in it; copy it again",
+                )
+            })?;
+        value.set_sensitive(true);
+        Ok(self.header(header::AUTHORIZATION, value))
+    }
+
+    /// Whether it costs no quota if nothing has changed.
+    pub(crate) fn is_conditional(&self) -> bool {
+        self.headers.contains_key(header::IF_NONE_MATCH)
+    }
+}
