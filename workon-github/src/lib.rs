@@ -1,1 +1,26 @@
 //! The GitHub adapter of workon.
+//!
+//! Reads are GraphQL, with the documents in `graphql/`. REST serves where a conditional request is
+//! free or GraphQL has no equal. These are all of its calls, under `/repos/{owner}/{name}`:
+//!
+//! | call | for | what is read of the answer |
+//! |---|---|---|
+//! | `GET pulls?state=all&sort=updated&direction=desc&per_page&page` | `updated` | `ETag`, `Date`, `[{number, updated_at}]` |
+//! | `GET git/ref/heads/{branch}` | `tip` | `ETag`, `{object: {sha}}`, 404 |
+//! | `GET collaborators/{login}/permission` | `can_write` | `{permission}`, 404 |
+//! | `POST pulls` `{head, base, title, body, draft}` | `open_pr` | `{number}`, 422 `already exists` or `Draft pull requests are not supported` |
+//! | `GET pulls?state=open&head={owner}:{branch}` | `open_pr` | `[{number}]` |
+//! | `POST issues/{n}/labels` `{labels}` | `label` | |
+//! | `POST issues/{n}/comments` `{body}` | `comment` | |
+//! | `POST pulls/{n}/comments/{id}/replies` `{body}` | `reply` | |
+//! | `POST issues/comments/{id}/reactions` `{content}` | `react` | |
+//! | `GET check-runs/{id}` | `evidence` | `{output: {title, summary, text}}` |
+//! | `GET check-runs/{id}/annotations?per_page&page` | `evidence` | `[{path, start_line, annotation_level, message}]` |
+//! | `GET actions/jobs/{id}` | `evidence` | `{steps: [{name, conclusion}]}`, 404 |
+//! | `GET actions/jobs/{id}/logs` | `evidence` | 302 to the text, 404, 410 |
+//! | `POST actions/runs/{id}/rerun-failed-jobs` | `rerun` | 403 `already running` |
+//! | `GET actions/runs/{id}` | a server without `runAttempt` | `{run_attempt}` |
+//! | `GET installation`, `POST /app/installations/{id}/access_tokens` | an app's tokens | `{id}`, `{token, expires_at}` |
+
+/// The part of GitHub's GraphQL schema that the queries use.
+pub const SCHEMA: &str = include_str!("../schema.graphql");
