@@ -1,1 +1,11 @@
 //! Git, coding agents and shell commands for workon.
+
+mod agent;
+mod excerpt;
+mod runner;
+mod sandbox;
+mod shell;
+
+pub use agent::LocalAgent;
+pub use runner::{AgentKind, AgentSettings, Runner};
+pub use shell::LocalShell;

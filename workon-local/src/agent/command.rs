@@ -1,0 +1,57 @@
+//! Any program as an agent: the task on stdin, the verdict as the last line of stdout.
+
+use std::io;
+
+use workon_core::ports::{AgentRun, Ending, Task, Usage};
+
+use super::{
+    Dialect, Outcome, Setting,
+    verdict::{self, Answer},
+};
+use crate::runner::{Exit, Heard, Job};
+
+pub(super) struct Program<'a> {
+    task: &'a Task,
+    /// What the latest line that is not blank says.
+    last: Result<Answer, String>,
+}
+
+impl<'a> Program<'a> {
+    pub fn new(task: &'a Task) -> Self {
+        Self { task, last: Err("there is none".into()) }
+    }
+}
+
+impl Dialect for Program<'_> {
+    fn prepare(&mut self, setting: &Setting<'_>, job: &mut Job) -> io::Result<()> {
+        job.stdin = serde_json::to_vec(self.task)?;
+        job.stdin.push(b'\n');
+        job.env.push(("XDG_STATE_HOME".into(), setting.state.clone().into()));
+        Ok(())
+    }
+
+    fn hear(&mut self, line: &str, activity: &mut dyn FnMut(&str)) -> Heard {
+        if line.trim().is_empty() {
+            return Heard::Noise;
+        }
+        self.last = verdict::parse(line, self.task);
+        if self.last.is_ok() {
+            return Heard::LastWord;
+        }
+        activity(line);
+        Heard::Working
+    }
+
+    fn conclude(self: Box<Self>, exit: Exit, _stderr: &str) -> Outcome {
+        let usd = self.last.as_ref().map_or(0.0, |answer| answer.usd);
+        let ending = match self.last.map(|answer| answer.ending) {
+            Ok(ending @ Ending::Unavailable { .. }) => ending,
+            _ if !exit.is_clean() => Ending::Failed(format!("the agent {exit}")),
+            Ok(ending) => ending,
+            Err(why) => {
+                Ending::Failed(format!("the agent's last line of output is no verdict: {why}"))
+            }
+        };
+        Outcome::Ran(AgentRun { ending, usage: Usage { usd, ..Usage::default() }, memory: None })
+    }
+}

@@ -1,0 +1,105 @@
+//! Reads an agent's verdict, forgiving what a person would.
+
+use chrono::DateTime;
+use serde_json::{Value, json};
+use workon_core::ports::{Ending, Reply, ReplyDecision, Task, Verdict};
+
+/// What a verdict says.
+#[derive(Debug, PartialEq)]
+pub(super) struct Answer {
+    pub ending: Ending,
+    pub usd: f64,
+}
+
+/// Reads a verdict from JSON text, or says what is wrong with it.
+pub(super) fn parse(text: &str, task: &Task) -> Result<Answer, String> {
+    let verdict = serde_json::from_str(text.trim().trim_start_matches('\u{feff}'));
+    read(&verdict.map_err(|_| "it is not JSON")?, task)
+}
+
+/// Reads a verdict, or says what is wrong with it. A bad optional field counts as absent.
+pub(super) fn read(verdict: &Value, task: &Task) -> Result<Answer, String> {
+    let summary = text(verdict, "summary");
+    let ending = match word(verdict, "status").as_deref() {
+        Some("done") => Ending::Done(Verdict {
+            summary,
+            title: text(verdict, "title"),
+            commit_message: text(verdict, "commitMessage"),
+            replies: replies(verdict, task),
+            remaining: text(verdict, "remaining"),
+        }),
+        Some("needs-human") => {
+            Ending::NeedsHuman(summary.unwrap_or_else(|| "The agent gave no reason.".into()))
+        }
+        Some("usage-limit") => Ending::Unavailable {
+            reason: summary.unwrap_or_else(|| "the agent hit its usage limit".into()),
+            retry_at: text(verdict, "retryAt")
+                .and_then(|time| DateTime::parse_from_rfc3339(&time).ok())
+                .map(|time| time.to_utc()),
+        },
+        _ => return Err("its status is not done, needs-human or usage-limit".into()),
+    };
+    Ok(Answer { ending, usd: dollars(field(verdict, "costUsd")) })
+}
+
+/// A cost, or 0 for anything that cannot be one.
+pub(super) fn dollars(value: &Value) -> f64 {
+    value.as_f64().filter(|usd| usd.is_finite() && *usd > 0.0).unwrap_or(0.0)
+}
+
+/// The replies to feedback that the task has, one for each piece. A later one replaces an earlier.
+fn replies(verdict: &Value, task: &Task) -> Vec<Reply> {
+    let given = field(verdict, "replies").as_array().into_iter().flatten().filter_map(reply);
+    let mut given: std::collections::BTreeMap<_, _> = given.map(|it| (it.key, it)).collect();
+    task.items.iter().filter_map(|item| given.remove(&item.key)).collect()
+}
+
+fn reply(reply: &Value) -> Option<Reply> {
+    let decision: ReplyDecision = serde_json::from_value(word(reply, "decision")?.into()).ok()?;
+    let key = text(reply, "key")?.parse().ok()?;
+    Some(Reply { key, decision, text: text(reply, "text").unwrap_or_default() })
+}
+
+/// A field, by its name in any letter case and with or without underscores.
+fn field<'a>(object: &'a Value, name: &str) -> &'a Value {
+    let mut fields = object.as_object().into_iter().flatten();
+    let found = fields.find(|(key, _)| key.replace('_', "").eq_ignore_ascii_case(name));
+    found.map_or(&Value::Null, |(_, value)| value)
+}
+
+fn text(object: &Value, name: &str) -> Option<String> {
+    let text = field(object, name).as_str()?.trim();
+    (!text.is_empty()).then(|| text.replace("\r\n", "\n"))
+}
+
+fn word(object: &Value, name: &str) -> Option<String> {
+    Some(text(object, name)?.to_ascii_lowercase().replace(['_', ' '], "-"))
+}
+
+/// The verdict that a model must give. A strict schema requires every field, so some may be null.
+pub(super) fn schema() -> Value {
+    let optional = json!({ "type": ["string", "null"] });
+    let reply = object(json!({
+        "key": { "type": "string" },
+        "decision": { "type": "string", "enum": ["fixed", "answered", "declined", "nothing"] },
+        "text": { "type": "string" },
+    }));
+    object(json!({
+        "status": { "type": "string", "enum": ["done", "needs-human"] },
+        "summary": { "type": "string" },
+        "title": optional,
+        "commitMessage": optional,
+        "replies": { "type": "array", "items": reply },
+        "remaining": optional,
+    }))
+}
+
+fn object(properties: Value) -> Value {
+    let required: Vec<_> = properties.as_object().into_iter().flat_map(|it| it.keys()).collect();
+    json!({
+        "type": "object",
+        "required": required,
+        "additionalProperties": false,
+        "properties": properties,
+    })
+}

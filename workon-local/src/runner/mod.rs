@@ -1,0 +1,131 @@
+//! Runs programs that workon does not trust: without its secrets, confined, and never for ever.
+
+mod environment;
+mod guard;
+mod lines;
+mod process;
+mod settings;
+
+use std::{
+    ffi::OsString,
+    fs::DirBuilder,
+    io,
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use workon_core::{
+    id::Digest,
+    ports::{Clock, PortError, PortResult},
+    redact::Redactor,
+};
+
+pub(crate) use self::{
+    environment::Environment,
+    process::{Exit, Heard, Stream},
+};
+use self::{guard::Guard, process::Process};
+use crate::sandbox::{self, Access, Sandbox};
+pub use settings::{AgentKind, AgentSettings};
+
+/// What the agent and the shell have in common: settings, environment and confinement.
+///
+/// Clones are cheap. Hand one to [`LocalAgent`](crate::LocalAgent) and one to
+/// [`LocalShell`](crate::LocalShell).
+#[derive(Clone)]
+pub struct Runner {
+    pub(crate) settings: Arc<AgentSettings>,
+    pub(crate) env: Arc<Environment>,
+    pub(crate) redactor: Redactor,
+    pub(crate) clock: Arc<dyn Clock>,
+}
+
+/// One program to run in a worktree.
+#[derive(Default)]
+pub(crate) struct Job {
+    pub program: PathBuf,
+    pub args: Vec<OsString>,
+    pub stdin: Vec<u8>,
+    /// Variables on top of the allow-list.
+    pub env: Vec<(OsString, OsString)>,
+    /// Where its confinement differs from the usual.
+    pub access: Vec<(PathBuf, Access)>,
+}
+
+impl Runner {
+    /// Takes the whole environment, such as [`std::env::vars_os`], and does no I/O.
+    ///
+    /// The redactor should already know workon's own secrets: a variable that holds one is never
+    /// passed on. It learns the agent's keys here.
+    pub fn new(
+        settings: AgentSettings,
+        env: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
+        redactor: Redactor,
+        clock: Arc<dyn Clock>,
+    ) -> Self {
+        let vars = env.into_iter().map(|(name, value)| (name.into(), value.into()));
+        let env = Environment::new(vars, &settings.env, &redactor);
+        Self { settings: Arc::new(settings), env: Arc::new(env), redactor, clock }
+    }
+
+    /// Fails if confinement is on and this system has none.
+    pub(crate) fn ready(&self) -> PortResult<()> {
+        if self.settings.sandbox { sandbox::available() } else { Ok(()) }
+    }
+
+    /// Runs the job to its end, giving each line of its output to `hear`, not yet redacted.
+    pub(crate) async fn run(
+        &self,
+        worktree: &Path,
+        job: Job,
+        hear: impl FnMut(Stream, &str) -> Heard,
+    ) -> PortResult<Exit> {
+        self.ready()?;
+        if !worktree.is_dir() {
+            return Err(PortError::not_found(format!("no worktree at {}", worktree.display())));
+        }
+        let cannot_start = failed(format!("start {}", job.program.display()));
+        let sandbox = self.sandbox(worktree, &job).await.map_err(failed("set up the sandbox"))?;
+        let guard = Guard::start(&self.records(worktree), &self.env).map_err(&cannot_start)?;
+        let process = Process::start(worktree, &job, &self.env, sandbox.as_ref(), guard)
+            .map_err(&cannot_start)?;
+        process
+            .supervise(&job.stdin, self.settings.timeout, &*self.clock, hear)
+            .await
+            .map_err(failed(format!("follow {}", job.program.display())))
+    }
+
+    /// Ends whatever any workon process has running in the worktree.
+    pub(crate) async fn end_strays(&self, worktree: &Path) -> PortResult<()> {
+        Guard::end_all(&self.records(worktree), &self.env)
+            .await
+            .map_err(failed(format!("end what is still running in {}", worktree.display())))
+    }
+
+    async fn sandbox(&self, worktree: &Path, job: &Job) -> io::Result<Option<Sandbox>> {
+        if !self.settings.sandbox {
+            return Ok(None);
+        }
+        let (runner, mut own) = (self.clone(), job.access.clone());
+        own.push((worktree.to_owned(), Access::Write));
+        let prepare = move || Sandbox::prepare(&runner.settings, &runner.env, &own);
+        tokio::task::spawn_blocking(prepare).await?.map(Some)
+    }
+
+    /// The folder that lists what runs in a worktree.
+    fn records(&self, worktree: &Path) -> PathBuf {
+        let name = Digest::of([sandbox::resolve(worktree).as_os_str().as_encoded_bytes()]);
+        self.settings.home.join("running").join(name.as_str())
+    }
+}
+
+/// Makes a folder, and any that are missing above it, for this user alone.
+pub(crate) fn private_folder(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// Words an I/O error as "could not ...".
+pub(crate) fn failed(what: impl std::fmt::Display) -> impl Fn(io::Error) -> PortError {
+    move |error| PortError::transient(format!("could not {what}: {error}"))
+}

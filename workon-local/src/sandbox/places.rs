@@ -1,0 +1,179 @@
+//! Where on a machine the secrets, the temp folders and the package caches are.
+
+use std::{
+    ffi::OsString,
+    fs,
+    path::{Path, PathBuf},
+};
+
+use super::policy::{Access, Policy, resolve};
+use crate::{
+    AgentSettings,
+    runner::{Environment, private_folder},
+};
+
+/// The devices that ordinary programs use. The rest, such as raw disks, are hidden.
+const DEVICES: &[&str] = if cfg!(target_os = "linux") {
+    &["null", "zero", "full", "random", "urandom", "ptmx", "pts", "shm"]
+} else {
+    &["null", "zero", "random", "urandom", "fd", "dtracehelper", "autofs_nowait"]
+};
+
+/// Credentials in the user's home.
+const HOME_SECRETS: &[&str] = &[
+    ".ssh",
+    ".gnupg",
+    ".netrc",
+    ".git-credentials",
+    ".git-credential-cache",
+    ".gcm",
+    ".local/share/keyrings",
+];
+
+/// Credentials in the user's config folder.
+const CONFIG_SECRETS: &[&str] = &["gh", "hub", "git/credentials"];
+
+/// Sockets that give out credentials, or run programs outside the confinement.
+const SOCKETS: &[&str] =
+    &["/run/user", "/run/dbus", "/run/systemd/private", "/run/podman", "/var/run/docker.sock"];
+
+/// Caches that a variable can move. They go to a folder that only confined programs use, since
+/// the user's own hold programs, such as those of `npx` and `pre-commit`, that run unconfined.
+const MOVED_CACHES: &[(&str, &str)] = &[
+    ("XDG_CACHE_HOME", "xdg"),
+    ("npm_config_cache", "npm"),
+    ("npm_config_devdir", "node-gyp"),
+    ("pnpm_config_store_dir", "pnpm"),
+    ("YARN_CACHE_FOLDER", "yarn"),
+    ("YARN_GLOBAL_FOLDER", "yarn-berry"),
+    ("COREPACK_HOME", "corepack"),
+    ("BUN_INSTALL_CACHE_DIR", "bun"),
+    ("DENO_DIR", "deno"),
+    ("PIP_CACHE_DIR", "pip"),
+    ("UV_CACHE_DIR", "uv"),
+    ("POETRY_CACHE_DIR", "poetry"),
+    ("GOCACHE", "go-build"),
+    ("GOPATH", "go"),
+    ("GRADLE_USER_HOME", "gradle"),
+    ("NUGET_PACKAGES", "nuget"),
+    ("DOTNET_CLI_HOME", "dotnet"),
+    ("COMPOSER_CACHE_DIR", "composer"),
+    ("BUNDLE_USER_CACHE", "bundler"),
+];
+
+/// A cache that cannot move without its tool's settings, so only its downloads are opened.
+struct SharedCache {
+    tool: &'static str,
+    variable: &'static str,
+    usual: &'static str,
+    folders: &'static [&'static str],
+    files: &'static [&'static str],
+}
+
+const SHARED_CACHES: &[SharedCache] = &[
+    SharedCache {
+        tool: "cargo",
+        variable: "CARGO_HOME",
+        usual: ".cargo",
+        folders: &["registry", "git"],
+        files: &[".package-cache", ".package-cache-mutate"],
+    },
+    SharedCache {
+        tool: "mvn",
+        variable: "MAVEN_USER_HOME",
+        usual: ".m2",
+        folders: &["repository", "wrapper"],
+        files: &[],
+    },
+];
+
+/// The temp folder that programs use unless told otherwise.
+pub(super) fn temp_folder(env: &Environment) -> PathBuf {
+    env.path("TMPDIR").filter(|folder| folder.is_dir()).unwrap_or_else(|| "/tmp".into())
+}
+
+/// The rules for one run, but for caches. `own` are the run's exceptions.
+pub(super) fn policy(
+    settings: &AgentSettings,
+    env: &Environment,
+    own: &[(PathBuf, Access)],
+) -> Policy {
+    let mut policy = Policy::read_only();
+    policy.set("/dev", Access::Hidden);
+    for device in DEVICES {
+        // Not through `set`, which would follow `/dev/fd` into this process.
+        policy.rules.insert(Path::new("/dev").join(device), Access::Write);
+    }
+    for folder in ["/tmp".into(), "/var/tmp".into(), temp_folder(env)] {
+        policy.set(folder, Access::Write);
+    }
+    policy.set(&settings.home, Access::Hidden);
+    policy.set(settings.home.join("repos"), Access::Read);
+
+    // What the user runs later stays as it is, even where it lies in a temp folder.
+    let homes = ["HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "CARGO_HOME", "RUSTUP_HOME"];
+    let more = ["XDG_CACHE_HOME", "CLAUDE_CONFIG_DIR", "CODEX_HOME"];
+    let homes = homes.iter().chain(&more).filter_map(|name| env.path(name));
+    for folder in homes.chain(env.search_path()) {
+        policy.protect(&folder);
+    }
+
+    for path in &settings.writable {
+        policy.set(path, Access::Write);
+    }
+    for (path, access) in own {
+        policy.set(path, *access);
+    }
+    for path in credentials(env).iter().chain(&settings.hidden) {
+        policy.set(path, Access::Hidden);
+    }
+
+    let session = ["SSH_AUTH_SOCK", "XDG_RUNTIME_DIR"].iter().filter_map(|name| env.path(name));
+    let git = env.folder("XDG_CACHE_HOME", ".cache").map(|cache| cache.join("git/credential"));
+    let sockets = SOCKETS.iter().map(PathBuf::from).chain(session).chain(git);
+    policy.closed_sockets = sockets.map(|path| resolve(&path)).collect();
+    policy
+}
+
+/// Where git, gh and ssh keep credentials, whether or not there are any yet.
+fn credentials(env: &Environment) -> Vec<PathBuf> {
+    let home = env.path("HOME");
+    let configs = [env.path("XDG_CONFIG_HOME"), home.as_ref().map(|home| home.join(".config"))];
+    let mut paths: Vec<_> = ["GH_CONFIG_DIR", "GNUPGHOME", "NETRC"]
+        .iter()
+        .filter_map(|name| env.path(name))
+        .chain(home.iter().flat_map(|home| HOME_SECRETS.iter().map(|it| home.join(it))))
+        .chain(configs.iter().flatten().flat_map(|to| CONFIG_SECRETS.iter().map(|it| to.join(it))))
+        .collect();
+    // Dotfile managers fill these folders with links to files that lie elsewhere.
+    let entries = paths.iter().filter_map(|path| fs::read_dir(path).ok()).flatten().flatten();
+    let links =
+        entries.map(|entry| entry.path()).filter(|path| path.is_symlink() && path.is_file());
+    paths.extend(links.collect::<Vec<_>>());
+    paths
+}
+
+/// Makes the package caches writable, and gives the variables that lead tools to them.
+///
+/// A cache that cannot be made is skipped: the tool that needs it will say so.
+pub(super) fn open_caches(policy: &mut Policy, env: &Environment) -> Vec<(&'static str, OsString)> {
+    for cache in SHARED_CACHES {
+        let Some(root) = env.folder(cache.variable, cache.usual) else { continue };
+        if !root.exists() && env.which(cache.tool).is_none() {
+            continue;
+        }
+        for folder in cache.folders.iter().map(|name| root.join(name)) {
+            _ = fs::create_dir_all(&folder);
+            policy.set(folder, Access::Write);
+        }
+        for file in cache.files.iter().map(|name| root.join(name)) {
+            _ = fs::File::create_new(&file);
+            policy.set(file, Access::Write);
+        }
+    }
+
+    let root = env.folder("XDG_CACHE_HOME", ".cache").map(|cache| cache.join("workon-sandbox"));
+    let Some(root) = root.filter(|root| private_folder(root).is_ok()) else { return Vec::new() };
+    policy.set(&root, Access::Write);
+    MOVED_CACHES.iter().map(|(name, folder)| (*name, root.join(folder).into())).collect()
+}

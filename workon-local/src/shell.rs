@@ -1,0 +1,58 @@
+//! The repository's `setup`, `verify` and `teardown` commands.
+
+use std::path::Path;
+
+use async_trait::async_trait;
+use workon_core::ports::{PortResult, Shell, ShellOutput};
+
+use crate::{
+    Runner, agent,
+    excerpt::Excerpt,
+    runner::{Exit, Heard, Job},
+    sandbox::Access,
+};
+
+/// How many bytes of a command's output are kept, from its start and from its end.
+const HEAD: usize = 32 << 10;
+const TAIL: usize = 96 << 10;
+
+/// Runs commands with `/bin/sh`, as confined as the agent and without its key or login.
+#[derive(Clone)]
+pub struct LocalShell {
+    runner: Runner,
+}
+
+impl LocalShell {
+    /// Does no I/O.
+    pub fn new(runner: Runner) -> Self {
+        Self { runner }
+    }
+}
+
+#[async_trait]
+impl Shell for LocalShell {
+    async fn run(&self, worktree: &Path, command: &str) -> PortResult<ShellOutput> {
+        let logins = agent::logins(&self.runner.env, None);
+        let job = Job {
+            program: "/bin/sh".into(),
+            // One pipe keeps the two streams in the order in which they were written.
+            args: vec!["-c".into(), format!("exec 2>&1; {command}").into()],
+            access: logins.into_iter().map(|path| (path, Access::Hidden)).collect(),
+            ..Job::default()
+        };
+        let mut output = Excerpt::new(HEAD, TAIL);
+        let hear = |_, line: &str| {
+            output.push(&self.runner.redactor.redact(line));
+            Heard::Noise
+        };
+        let exit = self.runner.run(worktree, job, hear).await?;
+        if !matches!(exit, Exit::Status(status) if status.code().is_some()) {
+            output.push(&format!("[the command {exit}]"));
+        }
+        Ok(ShellOutput { success: exit.is_clean(), output: output.to_string() })
+    }
+
+    async fn end_strays(&self, worktree: &Path) -> PortResult<()> {
+        self.runner.end_strays(worktree).await
+    }
+}
