@@ -1,0 +1,199 @@
+//! The forge, its CI and its feed.
+
+use async_trait::async_trait;
+use workon_core::{
+    Timestamp,
+    facts::{
+        Author, Check, CheckSource, Checks, Cursor, Evidence, PrChanges, PrSummary, Pulse,
+        Reaction, Repo, Snapshot,
+    },
+    id::{
+        Branch, CommentId, FeedbackKey, FeedbackKind, PrNumber, PrRef, RepoSlug, RunId, Sha,
+        ThreadId, WriteKey,
+    },
+    ports::{Ci, Forge, ForgeFeed, NewPr, PortError, PortResult, Rerun},
+};
+
+use super::{Face, check_batch};
+use crate::{
+    Port, ROBOT,
+    state::{CheckState, Pr, PrKey, RepoState, State, check_length},
+};
+
+impl Face {
+    async fn read_repo<T>(
+        &self,
+        (port, method): (Port, &'static str),
+        slug: &RepoSlug,
+        read: impl FnOnce(&RepoState) -> PortResult<T>,
+    ) -> PortResult<T> {
+        self.read(port, method, |state| read(&state.repos[state.find_repo(slug)?])).await
+    }
+
+    async fn write_pr(
+        &self,
+        method: &'static str,
+        pr: &PrRef,
+        write: impl FnOnce(&mut State, PrKey) -> PortResult<()>,
+    ) -> PortResult<()> {
+        self.write(Port::Forge, method, |state| state.find_pr(pr).and_then(|pr| write(state, pr)))
+            .await
+    }
+}
+
+#[async_trait]
+impl Forge for Face {
+    async fn repo(&self, slug: &RepoSlug) -> PortResult<(Author, Repo)> {
+        self.read_repo((Port::Forge, "repo"), slug, |it| Ok((Author::person(ROBOT), it.facts())))
+            .await
+    }
+
+    async fn snapshot(&self, pr: &PrRef) -> PortResult<Snapshot> {
+        self.read(Port::Forge, "snapshot", |state| Ok(state.snapshot(state.find_pr(pr)?))).await
+    }
+
+    async fn can_write(&self, repo: &RepoSlug, login: &str) -> PortResult<bool> {
+        self.read_repo((Port::Forge, "can_write"), repo, |repo| Ok(repo.can_write(login))).await
+    }
+
+    async fn find_prs(
+        &self,
+        repo: &RepoSlug,
+        key: &WriteKey,
+        linked: &[PrNumber],
+    ) -> PortResult<Vec<PrSummary>> {
+        let hidden = key.hidden();
+        let wanted = |pr: &&Pr| {
+            linked.contains(&pr.number) || (pr.author == ROBOT && pr.body.contains(&hidden))
+        };
+        let summary = |pr: &Pr| PrSummary {
+            number: pr.number,
+            branch: pr.branch.clone(),
+            state: pr.state,
+            ours: pr.author == ROBOT,
+        };
+        self.read_repo((Port::Forge, "find_prs"), repo, |repo| {
+            Ok(repo.prs.iter().filter(wanted).map(summary).collect())
+        })
+        .await
+    }
+
+    async fn open_pr(&self, repo: &RepoSlug, new: &NewPr) -> PortResult<PrNumber> {
+        self.write(Port::Forge, "open_pr", |state| {
+            let index = state.find_repo(repo)?;
+            if let Some(&open) = state.repos[index].open.get(&new.branch) {
+                return Ok(open);
+            }
+            let new = NewPr { draft: new.draft && state.repos[index].has_drafts, ..new.clone() };
+            Ok(state.open_pr(index, new, ROBOT, None)?.number)
+        })
+        .await
+    }
+
+    async fn label(&self, pr: &PrRef, name: &str) -> PortResult<()> {
+        self.write_pr("label", pr, |state, pr| {
+            state.label_pr(pr, name);
+            Ok(())
+        })
+        .await
+    }
+
+    async fn comment(&self, pr: &PrRef, body: &str) -> PortResult<()> {
+        self.write_pr("comment", pr, |state, pr| {
+            check_length(body)?;
+            state.comment(pr, ROBOT, body);
+            Ok(())
+        })
+        .await
+    }
+
+    async fn reply(&self, pr: &PrRef, first: CommentId, body: &str) -> PortResult<()> {
+        self.write_pr("reply", pr, |state, pr| {
+            check_length(body)?;
+            state.reply(pr, state[pr].thread_starting(first)?, ROBOT, body);
+            Ok(())
+        })
+        .await
+    }
+
+    async fn react(&self, pr: &PrRef, id: CommentId, reaction: Reaction) -> PortResult<()> {
+        self.write_pr("react", pr, |state, pr| {
+            state[pr].post(FeedbackKey { kind: FeedbackKind::Issue, id })?.react(ROBOT, reaction);
+            Ok(())
+        })
+        .await
+    }
+
+    async fn resolve(&self, pr: &PrRef, thread: &ThreadId) -> PortResult<()> {
+        self.write_pr("resolve", pr, |state, pr| {
+            state.set_resolved(pr, state[pr].thread_named(thread)?, true);
+            Ok(())
+        })
+        .await
+    }
+}
+
+#[async_trait]
+impl Ci for Face {
+    async fn checks(&self, repo: &RepoSlug, sha: &Sha) -> PortResult<Checks> {
+        self.read_repo((Port::Ci, "checks"), repo, |repo| {
+            let checks = repo.published.contains(sha).then(|| repo.checks_facts(sha));
+            checks.ok_or_else(|| PortError::not_found(format!("there is no commit {sha}")))
+        })
+        .await
+    }
+
+    async fn evidence(&self, repo: &RepoSlug, check: &Check) -> PortResult<Evidence> {
+        self.read_repo((Port::Ci, "evidence"), repo, |repo| match &check.source {
+            CheckSource::Status { description } => Ok(Evidence {
+                summary: description.clone().unwrap_or_default(),
+                ..Evidence::default()
+            }),
+            CheckSource::Job { id, .. } | CheckSource::App { id, .. } => {
+                let evidence = repo.check(*id).map(CheckState::evidence);
+                evidence.ok_or_else(|| PortError::not_found(format!("there is no check {id}")))
+            }
+        })
+        .await
+    }
+
+    async fn rerun(&self, repo: &RepoSlug, run: RunId) -> PortResult<Rerun> {
+        self.write(Port::Ci, "rerun", |state| state.rerun(state.find_repo(repo)?, run)).await
+    }
+}
+
+#[async_trait]
+impl ForgeFeed for Face {
+    async fn updated(&self, repo: &RepoSlug, cursor: Option<&Cursor>) -> PortResult<PrChanges> {
+        self.read(Port::ForgeFeed, "updated", |state| {
+            let since: Option<Timestamp> = cursor.and_then(|cursor| cursor.0.parse().ok());
+            let prs = state.repos[state.find_repo(repo)?].prs.iter();
+            let updated = prs.filter(|pr| since.is_some_and(|since| pr.updated_at >= since));
+            Ok(PrChanges {
+                updated: updated.map(|pr| (pr.number, pr.updated_at)).collect(),
+                complete: since.is_some(),
+                cursor: Cursor(state.second().to_rfc3339()),
+            })
+        })
+        .await
+    }
+
+    async fn tip(&self, repo: &RepoSlug, branch: &Branch) -> PortResult<Option<Sha>> {
+        self.read_repo((Port::ForgeFeed, "tip"), repo, |it| Ok(it.branches.get(branch).cloned()))
+            .await
+    }
+
+    async fn pulses(
+        &self,
+        repo: &RepoSlug,
+        prs: &[PrNumber],
+    ) -> PortResult<Vec<(PrNumber, Pulse)>> {
+        self.read(Port::ForgeFeed, "pulses", |state| {
+            check_batch(prs)?;
+            let repo = state.find_repo(repo)?;
+            let known = prs.iter().filter(|&&number| state.repos[repo].pr(number).is_some());
+            Ok(known.map(|&number| (number, state.pulse(PrKey { repo, number }))).collect())
+        })
+        .await
+    }
+}

@@ -1,0 +1,192 @@
+//! The git port.
+
+use std::path::PathBuf;
+
+use async_trait::async_trait;
+use workon_core::{
+    facts::Repo,
+    id::{Branch, Digest, Sha},
+    ports::{Conflict, FileStat, Git, Merge, NewCommit, PortError, PortResult, Push, Workspace},
+};
+
+use super::{Face, worktree::Bench};
+use crate::{
+    Port,
+    state::{Commits, State, diffstat},
+};
+
+impl State {
+    /// The commit graph, provided that the repository's clone has all of `needed`.
+    pub(super) fn cloned(&self, repo: &Repo, needed: &[&Sha]) -> PortResult<&Commits> {
+        let clone = self.disk.clones.get(&repo.id);
+        match needed.iter().find(|&&sha| !clone.is_some_and(|it| it.commits.contains(sha))) {
+            Some(sha) => Err(PortError::not_found(format!("the clone has no commit {sha}"))),
+            None => Ok(&self.commits),
+        }
+    }
+}
+
+pub(super) fn path_of(at: &Workspace) -> PathBuf {
+    format!("/sim/worktrees/{}", at.item).into()
+}
+
+impl Face {
+    /// A call on a worktree that must exist, with commits that its clone must have.
+    async fn in_worktree<T>(
+        &self,
+        (method, write): (&'static str, bool),
+        at: &Workspace,
+        needed: &[&Sha],
+        act: impl FnOnce(Bench<'_>) -> T,
+    ) -> PortResult<T> {
+        let effect = async {
+            let mut state = self.0.world.state();
+            state.cloned(&at.repo, needed)?;
+            state.bench(&path_of(at)).map(act)
+        };
+        self.0.call((Port::Git, method), write, effect).await
+    }
+}
+
+#[async_trait]
+impl Git for Face {
+    fn path(&self, at: &Workspace) -> PathBuf {
+        path_of(at)
+    }
+
+    async fn fetch(&self, repo: &Repo, branches: &[Branch]) -> PortResult<Vec<Option<Sha>>> {
+        let fetch = async {
+            let state = &mut *self.0.world.state();
+            let remote = &state.repos[state.find_repo(&repo.slug)?].branches;
+            let tips: Vec<_> = branches.iter().map(|name| remote.get(name).cloned()).collect();
+            let clone = state.disk.clones.entry(repo.id.clone()).or_default();
+            for tip in tips.iter().flatten() {
+                state.commits.copy_into(&mut clone.commits, tip);
+            }
+            Ok(tips)
+        };
+        self.0.call((Port::Git, "fetch"), false, fetch).await
+    }
+
+    async fn is_ancestor(&self, repo: &Repo, ancestor: &Sha, commit: &Sha) -> PortResult<bool> {
+        self.read(Port::Git, "is_ancestor", |state| {
+            Ok(state.cloned(repo, &[ancestor, commit])?.is_ancestor(ancestor, commit))
+        })
+        .await
+    }
+
+    async fn messages(&self, repo: &Repo, base: &Sha, head: &Sha) -> PortResult<Vec<String>> {
+        self.read(Port::Git, "messages", |state| {
+            let commits = state.cloned(repo, &[base, head])?;
+            Ok(commits.between(base, head).iter().map(|sha| commits[sha].message.clone()).collect())
+        })
+        .await
+    }
+
+    async fn diffstat(&self, repo: &Repo, base: &Sha, head: &Sha) -> PortResult<Vec<FileStat>> {
+        self.read(Port::Git, "diffstat", |state| {
+            let commits = state.cloned(repo, &[base, head])?;
+            Ok(diffstat(commits.common_tree(base, head), &commits[head].tree))
+        })
+        .await
+    }
+
+    async fn read(&self, repo: &Repo, commit: &Sha, paths: &[&str]) -> PortResult<Option<String>> {
+        Face::read(self, Port::Git, "read", |state| {
+            let tree = &state.cloned(repo, &[commit])?[commit].tree;
+            let file = |wanted| tree.iter().find(|(path, _)| path.eq_ignore_ascii_case(wanted));
+            Ok(paths.iter().copied().find_map(file).map(|(_, file)| file.text()))
+        })
+        .await
+    }
+
+    async fn conflicts(&self, repo: &Repo, head: &Sha, other: &Sha) -> PortResult<Vec<Conflict>> {
+        self.read(Port::Git, "conflicts", |state| {
+            Ok(state.cloned(repo, &[head, other])?.merge(head, other).1)
+        })
+        .await
+    }
+
+    async fn checkout(&self, at: &Workspace, commit: &Sha) -> PortResult<Option<String>> {
+        self.write(Port::Git, "checkout", |state| state.checkout(at, commit)).await
+    }
+
+    async fn is_intact(&self, at: &Workspace) -> PortResult<bool> {
+        self.read(Port::Git, "is_intact", |state| {
+            Ok(state.disk.worktrees.get(&path_of(at)).is_some_and(|worktree| worktree.intact))
+        })
+        .await
+    }
+
+    async fn dependencies(&self, at: &Workspace) -> PortResult<Digest> {
+        self.in_worktree(("dependencies", false), at, &[], |bench| bench.dependencies()).await
+    }
+
+    async fn mark_byproducts(&self, at: &Workspace) -> PortResult<()> {
+        self.in_worktree(("mark_byproducts", true), at, &[], |bench| bench.mark_byproducts()).await
+    }
+
+    async fn commit(&self, at: &Workspace, since: &Sha, new: &NewCommit) -> PortResult<Sha> {
+        self.in_worktree(("commit", true), at, &[since], |bench| bench.commit(since, new)).await
+    }
+
+    async fn merge(&self, at: &Workspace, other: &Sha, new: &NewCommit) -> PortResult<Merge> {
+        self.in_worktree(("merge", true), at, &[other], |bench| bench.merge(other, new)).await?
+    }
+
+    async fn with_markers(&self, at: &Workspace, paths: &[String]) -> PortResult<Vec<String>> {
+        self.in_worktree(("with_markers", false), at, &[], |bench| bench.with_markers(paths)).await
+    }
+
+    async fn linearize(
+        &self,
+        at: &Workspace,
+        onto: &Sha,
+        new: &NewCommit,
+    ) -> PortResult<Option<Sha>> {
+        self.in_worktree(("linearize", true), at, &[onto], |bench| bench.linearize(onto, new)).await
+    }
+
+    async fn push(
+        &self,
+        repo: &Repo,
+        branch: &Branch,
+        commit: &Sha,
+        expected: Option<&Sha>,
+    ) -> PortResult<Push> {
+        self.write(Port::Git, "push", |state| {
+            state.cloned(repo, &[commit])?;
+            let index = state.find_repo(&repo.slug)?;
+            let tip = state.repos[index].branches.get(branch);
+            if tip == Some(commit) {
+                return Ok(Push::Landed);
+            }
+            if tip != expected {
+                return Ok(Push::Moved);
+            }
+            if let Some(reason) = state.repos[index].refusal(branch) {
+                return Err(PortError::refused(format!("the push was declined: {reason}")));
+            }
+            state.push(index, branch, commit, None);
+            Ok(Push::Landed)
+        })
+        .await
+    }
+
+    async fn has_unpushed(&self, at: &Workspace) -> PortResult<bool> {
+        self.read(Port::Git, "has_unpushed", |state| {
+            Ok(state.disk.worktrees.get(&path_of(at)).is_some_and(|worktree| {
+                worktree.has_edits(&state.commits) || !state.is_published(&worktree.head)
+            }))
+        })
+        .await
+    }
+
+    async fn remove(&self, at: &Workspace) -> PortResult<()> {
+        self.write(Port::Git, "remove", |state| {
+            state.disk.worktrees.remove(&path_of(at));
+            Ok(())
+        })
+        .await
+    }
+}

@@ -1,0 +1,89 @@
+//! The agent, the shell and the store, behind the gate.
+
+use std::{path::Path, time::Duration};
+
+use async_trait::async_trait;
+use workon_core::{
+    Timestamp,
+    facts::Signal,
+    id::{ItemId, Owner, RepoId},
+    item::{Alias, Control, Item, Switch},
+    log::LogEntry,
+    ports::{
+        Activity, Agent, AgentRun, Fence, History, Lease, PortResult, Record, Revision, RunRecord,
+        Shell, ShellOutput, Store, Task,
+    },
+};
+
+use super::Face;
+use crate::{Port, Worktree};
+
+impl Face {
+    fn worktree(&self, path: &Path) -> PortResult<Worktree> {
+        self.0.world.state().bench(path)?;
+        Ok(Worktree::in_memory(&self.0.world, path.to_owned()))
+    }
+}
+
+#[async_trait]
+impl Agent for Face {
+    async fn ready(&self) -> PortResult<()> {
+        self.read(Port::Agent, "ready", |_| Ok(())).await
+    }
+
+    async fn run(&self, task: &Task, activity: &Activity<'_>) -> PortResult<AgentRun> {
+        let run = async {
+            let worktree = self.worktree(&task.worktree)?;
+            Ok(self.0.world.agent().play(task, worktree, activity).await)
+        };
+        self.0.call((Port::Agent, "run"), true, run).await
+    }
+}
+
+#[async_trait]
+impl Shell for Face {
+    async fn run(&self, worktree: &Path, command: &str) -> PortResult<ShellOutput> {
+        let run = async { Ok(self.0.world.shell().play(&self.worktree(worktree)?, command)) };
+        self.0.call((Port::Shell, "run"), true, run).await
+    }
+
+    async fn end_strays(&self, _: &Path) -> PortResult<()> {
+        self.write(Port::Shell, "end_strays", |_| Ok(())).await
+    }
+}
+
+macro_rules! gated_store {
+    (@write read) => { false };
+    (@write write) => { true };
+    ($($access:ident $method:ident($($name:ident: $type:ty),*) -> $output:ty;)*) => {
+        #[async_trait]
+        impl Store for Face {$(
+            async fn $method(&self, $($name: $type),*) -> PortResult<$output> {
+                let effect = self.0.life.store.$method($($name),*);
+                let write = gated_store!(@write $access);
+                self.0.call((Port::Store, stringify!($method)), write, effect).await
+            }
+        )*}
+    };
+}
+
+gated_store! {
+    read get(id: &ItemId) -> Option<Record>;
+    read find(alias: &Alias) -> Option<Record>;
+    read changed(after: Revision, limit: usize) -> Vec<Record>;
+    read building(repo: &RepoId) -> Vec<Record>;
+    write save(lease: &Lease, item: &Item, owner: &Owner, history: &History) -> Fence;
+    write switch(item: Option<&ItemId>, switch: &Switch) -> ();
+    read control(item: &ItemId) -> Option<Control>;
+    read log(item: &ItemId) -> Vec<LogEntry>;
+    read runs(item: Option<&ItemId>, since: Timestamp) -> Vec<RunRecord>;
+    write claim(name: &str, ttl: Duration) -> Option<Lease>;
+    write renew(lease: &Lease, ttl: Duration) -> Fence;
+    write release(lease: &Lease) -> ();
+    read held(prefix: &str) -> usize;
+    read value(key: &str) -> Option<String>;
+    write set_value(key: &str, value: Option<&str>) -> ();
+    write enqueue(signals: &[Signal]) -> ();
+    read inbox(limit: usize) -> Vec<(Revision, Signal)>;
+    write acknowledge(revisions: &[Revision]) -> ();
+}

@@ -1,0 +1,92 @@
+//! A pull request as the ports describe it.
+
+use workon_core::{
+    facts::{
+        Author, Commit, Conversation, PullRequest, Pulse, RECENT_COMMITS, Review, Snapshot,
+        Standing,
+    },
+    id::{Digest, Sha},
+};
+
+use crate::{
+    ROBOT,
+    state::{PostState, PrKey, ReviewEntry, State, ThreadState, account},
+};
+
+impl State {
+    pub(crate) fn snapshot(&self, key: PrKey) -> Snapshot {
+        let (repo, pr) = (&self.repos[key.repo], &self[key]);
+        Snapshot {
+            viewer: Author::person(ROBOT),
+            repo: repo.facts(),
+            pr: self.pull_request(key),
+            rules: repo.rules.get(&pr.base).cloned().unwrap_or_default(),
+            checks: repo.checks_facts(pr.listed_head()),
+            conversation: self.conversation(key),
+            pulse: self.pulse(key),
+        }
+    }
+
+    pub(crate) fn pull_request(&self, key: PrKey) -> PullRequest {
+        let (repo, pr) = (&self.repos[key.repo], &self[key]);
+        let commit = |&sha: &&Sha| Commit {
+            sha: sha.clone(),
+            message: self.commits[sha].message.clone(),
+            by_bot: account(&self.commits[sha].author).is_some_and(|author| author.bot),
+            checks: repo.rollup(sha),
+        };
+        let listed = self.listed_commits(key);
+        let recent = &listed[listed.len().saturating_sub(RECENT_COMMITS)..];
+        PullRequest {
+            number: pr.number,
+            url: self.pr_url(key),
+            title: pr.title.clone(),
+            body: pr.body.clone(),
+            author: account(&pr.author),
+            state: pr.state,
+            draft: pr.draft,
+            from_fork: pr.from_fork,
+            queued: pr.queued,
+            branch: pr.branch.clone(),
+            head: pr.head.clone(),
+            base: pr.base.clone(),
+            standing: self.base_tip(key).map(|tip| Standing {
+                base_tip: tip.clone(),
+                behind: !self.commits.is_ancestor(tip, &pr.head),
+            }),
+            mergeable: self.mergeable(key),
+            labels: pr.labels.clone(),
+            commits: recent.iter().map(commit).collect(),
+        }
+    }
+
+    pub(crate) fn conversation(&self, key: PrKey) -> Conversation {
+        let review = |ReviewEntry { post, state }: &ReviewEntry| Review {
+            post: post.facts(),
+            state: *state,
+            by_writer: self.repos[key.repo].can_write(&post.author),
+        };
+        let mut conversation = Conversation {
+            comments: self[key].comments.iter().map(PostState::facts).collect(),
+            threads: self[key].threads.iter().map(ThreadState::facts).collect(),
+            reviews: self[key].reviews.iter().map(review).collect(),
+        };
+        conversation.comments.sort_by_key(|post| post.created_at);
+        conversation.reviews.sort_by_key(|review| review.post.created_at);
+        conversation
+    }
+
+    pub(crate) fn pulse(&self, key: PrKey) -> Pulse {
+        let pr = &self[key];
+        let checks = self.repos[key.repo].checks_of(pr.listed_head()).iter();
+        let checks: Vec<_> = checks.map(|check| (check.id, check.conclusion())).collect();
+        let open: Vec<_> = pr.threads.iter().filter(|it| !it.resolved).map(|it| &it.id).collect();
+        let facts = (pr.state, &pr.head, &pr.base, pr.draft, pr.queued, checks, open);
+        Pulse {
+            updated_at: pr.updated_at,
+            fresh: self.second() <= pr.updated_at,
+            digest: Digest::of([format!("{facts:?}")]),
+            mergeable: self.mergeable(key),
+        }
+    }
+}

@@ -1,0 +1,265 @@
+//! A store that lives in memory.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    ops::Bound,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use workon_core::{
+    Timestamp,
+    facts::Signal,
+    id::{ItemId, Owner, RepoId},
+    item::{Alias, Control, Item, Switch},
+    log::LogEntry,
+    ports::{
+        Clock, Fence, History, Lease, PortError, PortResult, Record, Revision, RunRecord, Store,
+    },
+};
+
+use crate::{clock::later, lock};
+
+/// A [`Store`] in memory. Clones share it, and count as the same process.
+#[derive(Clone)]
+pub struct MemoryStore {
+    data: Arc<Mutex<Data>>,
+    clock: Arc<dyn Clock>,
+    /// Only its address matters.
+    process: Arc<()>,
+}
+
+#[derive(Default)]
+struct Data {
+    revision: u64,
+    records: BTreeMap<Revision, Record>,
+    revisions: BTreeMap<ItemId, Revision>,
+    aliases: HashMap<String, ItemId>,
+    logs: HashMap<ItemId, Vec<LogEntry>>,
+    runs: Vec<RunRecord>,
+    epoch: u64,
+    claims: HashMap<String, Claim>,
+    values: HashMap<String, String>,
+    inbox: BTreeMap<Revision, Signal>,
+    queued: HashMap<Signal, Revision>,
+}
+
+struct Claim {
+    epoch: u64,
+    process: Arc<()>,
+    until: Timestamp,
+}
+
+impl MemoryStore {
+    /// An empty store, whose claims lapse by this clock.
+    pub fn new(clock: Arc<dyn Clock>) -> Self {
+        Self { data: Arc::default(), clock, process: Arc::new(()) }
+    }
+
+    /// Every record, by item id.
+    pub fn records(&self) -> Vec<Record> {
+        let data = lock(&self.data);
+        data.revisions.values().map(|revision| data.records[revision].clone()).collect()
+    }
+
+    pub(crate) fn another_process(&self) -> Self {
+        Self { process: Arc::new(()), ..self.clone() }
+    }
+
+    pub(crate) fn abandon_claims(&self) {
+        lock(&self.data).claims.retain(|_, claim| !Arc::ptr_eq(&claim.process, &self.process));
+    }
+
+    /// Epochs go on, so that no lease from before is honoured.
+    pub(crate) fn wipe(&self) {
+        let mut data = lock(&self.data);
+        *data = Data { epoch: data.epoch, ..Data::default() };
+    }
+}
+
+impl Data {
+    fn next_revision(&mut self) -> Revision {
+        self.revision += 1;
+        Revision(self.revision)
+    }
+
+    fn get(&self, id: &ItemId) -> Option<&Record> {
+        self.records.get(self.revisions.get(id)?)
+    }
+
+    fn take(&mut self, id: &ItemId) -> Option<Record> {
+        self.records.remove(self.revisions.get(id)?)
+    }
+
+    fn put(&mut self, item: Item, control: Control) {
+        let revision = self.next_revision();
+        self.revisions.insert(item.id().clone(), revision);
+        self.records.insert(revision, Record { item, control, revision });
+    }
+
+    fn claim_of(&mut self, lease: &Lease) -> Option<&mut Claim> {
+        self.claims.get_mut(&lease.name).filter(|claim| claim.epoch == lease.epoch)
+    }
+}
+
+#[async_trait]
+impl Store for MemoryStore {
+    async fn get(&self, id: &ItemId) -> PortResult<Option<Record>> {
+        Ok(lock(&self.data).get(id).cloned())
+    }
+
+    async fn find(&self, alias: &Alias) -> PortResult<Option<Record>> {
+        let data = lock(&self.data);
+        Ok(data.aliases.get(&alias.to_string()).and_then(|id| data.get(id)).cloned())
+    }
+
+    async fn changed(&self, after: Revision, limit: usize) -> PortResult<Vec<Record>> {
+        let data = lock(&self.data);
+        let newer = data.records.range((Bound::Excluded(after), Bound::Unbounded));
+        Ok(newer.take(limit).map(|(_, record)| record.clone()).collect())
+    }
+
+    async fn building(&self, repo: &RepoId) -> PortResult<Vec<Record>> {
+        let data = lock(&self.data);
+        Ok(data
+            .records
+            .values()
+            .filter(|it| it.item.building_in() == Some(repo))
+            .cloned()
+            .collect())
+    }
+
+    async fn save(
+        &self,
+        lease: &Lease,
+        item: &Item,
+        owner: &Owner,
+        history: &History,
+    ) -> PortResult<Fence> {
+        // A real store keeps only what survives serde, so this one must not keep more.
+        let item: Item = serde_json::to_vec(item)
+            .and_then(|json| serde_json::from_slice(&json))
+            .map_err(|error| PortError::refused(format!("the item cannot be stored: {error}")))?;
+        let (mut data, id) = (lock(&self.data), item.id());
+        if data.claim_of(lease).is_none() {
+            return Ok(Fence::Lost);
+        }
+        let taken = |alias: &&str| data.aliases.get(*alias).is_some_and(|other| other != id);
+        if let Some(alias) = item.aliases().find(taken) {
+            return Err(PortError::refused(format!("{alias} belongs to another item")));
+        }
+        let old = data.take(id);
+        for alias in old.iter().flat_map(|old| old.item.aliases()) {
+            data.aliases.remove(alias);
+        }
+        data.aliases.extend(item.aliases().map(|alias| (alias.to_owned(), id.clone())));
+        data.logs.entry(id.clone()).or_default().extend_from_slice(&history.log);
+        data.runs.extend_from_slice(&history.runs);
+        data.put(item, old.map_or_else(|| Control::new(owner.clone()), |old| old.control));
+        Ok(Fence::Held)
+    }
+
+    async fn switch(&self, item: Option<&ItemId>, switch: &Switch) -> PortResult<()> {
+        let mut data = lock(&self.data);
+        let ids =
+            item.map_or_else(|| data.revisions.keys().cloned().collect(), |id| vec![id.clone()]);
+        for id in ids {
+            if let Some(Record { item, mut control, .. }) = data.take(&id) {
+                control.apply(switch);
+                data.put(item, control);
+            }
+        }
+        Ok(())
+    }
+
+    async fn control(&self, item: &ItemId) -> PortResult<Option<Control>> {
+        Ok(lock(&self.data).get(item).map(|record| record.control.clone()))
+    }
+
+    async fn log(&self, item: &ItemId) -> PortResult<Vec<LogEntry>> {
+        Ok(lock(&self.data).logs.get(item).cloned().unwrap_or_default())
+    }
+
+    async fn runs(&self, item: Option<&ItemId>, since: Timestamp) -> PortResult<Vec<RunRecord>> {
+        let wanted = |run: &&RunRecord| run.at >= since && item.is_none_or(|id| run.item == *id);
+        let mut runs: Vec<_> = lock(&self.data).runs.iter().filter(wanted).cloned().collect();
+        runs.sort_by_key(|run| run.at);
+        Ok(runs)
+    }
+
+    async fn claim(&self, name: &str, ttl: Duration) -> PortResult<Option<Lease>> {
+        let (mut data, now) = (lock(&self.data), self.clock.now());
+        if data.claims.get(name).is_some_and(|claim| claim.until > now) {
+            return Ok(None);
+        }
+        data.epoch += 1;
+        let (epoch, process) = (data.epoch, self.process.clone());
+        data.claims.insert(name.to_owned(), Claim { epoch, process, until: later(now, ttl) });
+        Ok(Some(Lease { name: name.to_owned(), epoch }))
+    }
+
+    async fn renew(&self, lease: &Lease, ttl: Duration) -> PortResult<Fence> {
+        let mut data = lock(&self.data);
+        let Some(claim) = data.claim_of(lease) else { return Ok(Fence::Lost) };
+        claim.until = later(self.clock.now(), ttl);
+        Ok(Fence::Held)
+    }
+
+    async fn release(&self, lease: &Lease) -> PortResult<()> {
+        let mut data = lock(&self.data);
+        if data.claim_of(lease).is_some() {
+            data.claims.remove(&lease.name);
+        }
+        Ok(())
+    }
+
+    async fn held(&self, prefix: &str) -> PortResult<usize> {
+        let (data, now) = (lock(&self.data), self.clock.now());
+        Ok(data
+            .claims
+            .iter()
+            .filter(|(name, it)| name.starts_with(prefix) && it.until > now)
+            .count())
+    }
+
+    async fn value(&self, key: &str) -> PortResult<Option<String>> {
+        Ok(lock(&self.data).values.get(key).cloned())
+    }
+
+    async fn set_value(&self, key: &str, value: Option<&str>) -> PortResult<()> {
+        let values = &mut lock(&self.data).values;
+        match value {
+            Some(value) => values.insert(key.to_owned(), value.to_owned()),
+            None => values.remove(key),
+        };
+        Ok(())
+    }
+
+    async fn enqueue(&self, signals: &[Signal]) -> PortResult<()> {
+        let mut data = lock(&self.data);
+        for signal in signals {
+            let revision = data.next_revision();
+            if let Some(old) = data.queued.insert(signal.clone(), revision) {
+                data.inbox.remove(&old);
+            }
+            data.inbox.insert(revision, signal.clone());
+        }
+        Ok(())
+    }
+
+    async fn inbox(&self, limit: usize) -> PortResult<Vec<(Revision, Signal)>> {
+        let data = lock(&self.data);
+        Ok(data.inbox.iter().take(limit).map(|(at, signal)| (*at, signal.clone())).collect())
+    }
+
+    async fn acknowledge(&self, revisions: &[Revision]) -> PortResult<()> {
+        let mut data = lock(&self.data);
+        for revision in revisions {
+            if let Some(signal) = data.inbox.remove(revision) {
+                data.queued.remove(&signal);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,134 @@
+//! The tracker and its feed.
+
+use async_trait::async_trait;
+use workon_core::{
+    facts::{Candidate, Cursor, Link, Ticket, TicketChanges, TicketComment, TicketPulse, Voice},
+    id::{TicketId, TicketKey, WriteKey},
+    ports::{Intake, PortResult, TicketUpdate, Tracker, TrackerFeed},
+};
+
+use super::{Face, check_batch};
+use crate::{
+    Port, ROBOT,
+    state::{Note, State, TicketState, user, uuid},
+};
+
+impl State {
+    pub(crate) fn ticket(&self, index: usize) -> Ticket {
+        let ticket = &self.tickets[index];
+        let comment = |note: &Note| TicketComment {
+            id: note.id.clone(),
+            voice: match &note.author {
+                _ if note.keyed => Voice::Ours,
+                name if self.members.contains(name) => Voice::Member(name.clone()),
+                _ => Voice::Outsider,
+            },
+            body: note.body.clone(),
+            created_at: note.created_at,
+        };
+        Ticket {
+            id: ticket.id.clone(),
+            key: ticket.key.clone(),
+            former_keys: ticket.former_keys.clone(),
+            url: ticket.url(),
+            title: ticket.title.clone(),
+            description: ticket.description.clone(),
+            state: ticket.state.clone(),
+            team_states: self.team_states(index).to_vec(),
+            assignee: ticket.assignee.as_deref().map(user),
+            viewer: user(ROBOT),
+            labels: ticket.labels.clone(),
+            links: ticket.links.clone(),
+            comments: ticket.comments.iter().map(comment).collect(),
+            archived: ticket.archived,
+        }
+    }
+
+    fn candidates(&self, intake: &Intake) -> Vec<Candidate> {
+        let has = |names: &[String], name: &str| {
+            names.iter().any(|other| other.to_lowercase() == name.to_lowercase())
+        };
+        let up = |it: &&TicketState| {
+            !it.archived && has(&it.labels, &intake.label) && has(&intake.states, &it.state.name)
+        };
+        let candidate = |ticket: &TicketState| Candidate {
+            ticket: pulse(ticket),
+            labels: ticket.labels.clone(),
+            priority: ticket.priority,
+            blockers: ticket.blockers.iter().map(|&index| pulse(&self.tickets[index])).collect(),
+        };
+        self.tickets.iter().filter(up).map(candidate).collect()
+    }
+}
+
+fn pulse(ticket: &TicketState) -> TicketPulse {
+    TicketPulse {
+        id: ticket.id.clone(),
+        key: ticket.key.clone(),
+        state: ticket.state.clone(),
+        assignee: ticket.assignee.as_deref().map(|name| user(name).id),
+        assigned_to_us: ticket.assignee.as_deref() == Some(ROBOT),
+    }
+}
+
+#[async_trait]
+impl Tracker for Face {
+    async fn ticket(&self, key: &TicketKey, id: Option<&TicketId>) -> PortResult<Ticket> {
+        let name = id.map_or(key.as_str(), TicketId::as_str);
+        self.read(Port::Tracker, "ticket", |state| Ok(state.ticket(state.find_ticket(name)?))).await
+    }
+
+    async fn update(&self, ticket: &TicketId, update: &TicketUpdate) -> PortResult<()> {
+        self.write(Port::Tracker, "update", |state| {
+            state.update_ticket(state.find_ticket(ticket.as_str())?, update)
+        })
+        .await
+    }
+
+    async fn comment(&self, ticket: &TicketId, key: &WriteKey, body: &str) -> PortResult<()> {
+        self.write(Port::Tracker, "comment", |state| {
+            let id = uuid(&["key", key.as_str()]);
+            state.note(state.find_ticket(ticket.as_str())?, Some(&id), ROBOT, body);
+            Ok(())
+        })
+        .await
+    }
+
+    async fn attach(&self, ticket: &TicketId, link: &Link) -> PortResult<()> {
+        self.write(Port::Tracker, "attach", |state| {
+            state.attach(state.find_ticket(ticket.as_str())?, link);
+            Ok(())
+        })
+        .await
+    }
+}
+
+#[async_trait]
+impl TrackerFeed for Face {
+    async fn poll(
+        &self,
+        cursor: Option<&Cursor>,
+        intake: Option<&Intake>,
+    ) -> PortResult<TicketChanges> {
+        self.read(Port::TrackerFeed, "poll", |state| {
+            let newest = state.tickets.iter().map(|ticket| ticket.revision).max().unwrap_or(0);
+            let seen = cursor.map_or(newest, |cursor| cursor.0.parse().unwrap_or(0));
+            let changed = state.tickets.iter().filter(|ticket| ticket.revision > seen);
+            Ok(TicketChanges {
+                changed: changed.map(|ticket| ticket.id.clone()).collect(),
+                candidates: intake.map(|intake| state.candidates(intake)).unwrap_or_default(),
+                cursor: Cursor(newest.to_string()),
+            })
+        })
+        .await
+    }
+
+    async fn pulses(&self, tickets: &[TicketId]) -> PortResult<Vec<TicketPulse>> {
+        self.read(Port::TrackerFeed, "pulses", |state| {
+            check_batch(tickets)?;
+            let known = tickets.iter().filter_map(|id| state.find_ticket(id.as_str()).ok());
+            Ok(known.map(|index| pulse(&state.tickets[index])).collect())
+        })
+        .await
+    }
+}

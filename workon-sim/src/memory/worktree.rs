@@ -1,0 +1,197 @@
+//! What the in-memory git does in a worktree.
+
+use std::path::Path;
+
+use workon_core::{
+    Timestamp,
+    id::{Digest, Sha},
+    ports::{ConflictKind, Merge, NewCommit, PortError, PortResult, Workspace},
+};
+
+use super::git::path_of;
+use crate::{
+    ROBOT,
+    state::{
+        Checkout, CommitData, Commits, File, LocalClone, Merging, State, Tree, changes, is_marker,
+        merge_trees, put,
+    },
+};
+
+/// A worktree, with what it takes to commit there.
+pub(crate) struct Bench<'a> {
+    worktree: &'a mut Checkout,
+    clone: &'a mut LocalClone,
+    commits: &'a mut Commits,
+    now: Timestamp,
+}
+
+impl State {
+    pub(crate) fn bench(&mut self, path: &Path) -> PortResult<Bench<'_>> {
+        let missing = || PortError::not_found(format!("{} is not a worktree", path.display()));
+        let worktree = self.disk.worktrees.get_mut(path).filter(|it| it.intact);
+        let worktree = worktree.ok_or_else(missing)?;
+        let clone = self.disk.clones.entry(worktree.repo.clone()).or_default();
+        Ok(Bench { worktree, clone, commits: &mut self.commits, now: self.now })
+    }
+
+    pub(super) fn is_published(&self, sha: &Sha) -> bool {
+        self.repos.iter().any(|repo| repo.published.contains(sha))
+    }
+
+    pub(super) fn checkout(&mut self, at: &Workspace, commit: &Sha) -> PortResult<Option<String>> {
+        let tree = self.cloned(&at.repo, &[commit])?[commit].tree.clone();
+        let (path, mut parked) = (path_of(at), None);
+        if let Some(old) = self.disk.worktrees.get_mut(&path) {
+            // What a broken worktree holds is work like any other.
+            let (was_intact, head) = (std::mem::replace(&mut old.intact, true), old.head.clone());
+            let head_is_safe = self.is_published(&head) || self.commits.is_ancestor(&head, commit);
+            let mut bench = self.bench(&path)?;
+            if !head_is_safe || bench.worktree.has_edits(bench.commits) {
+                parked = Some(bench.park(at));
+            }
+            if was_intact {
+                bench.worktree.reset(bench.commits, &tree);
+                bench.worktree.head = commit.clone();
+                return Ok(parked);
+            }
+        }
+        self.disk.worktrees_made += 1;
+        let fresh = Checkout {
+            repo: at.repo.id.clone(),
+            serial: self.disk.worktrees_made,
+            intact: true,
+            head: commit.clone(),
+            files: tree,
+            byproducts: Default::default(),
+            merging: None,
+        };
+        self.disk.worktrees.insert(path, fresh);
+        Ok(parked)
+    }
+}
+
+impl Bench<'_> {
+    fn add(&mut self, parents: Vec<Sha>, tree: Tree, message: &str, author: &str) -> Sha {
+        let sha = self.commits.add(CommitData::new(parents, tree, message, author, self.now));
+        self.clone.commits.insert(sha.clone());
+        sha
+    }
+
+    /// Commits whatever work there is, concluding any merge, and gives the head.
+    pub fn commit_work(&mut self, message: &str, author: &str) -> Sha {
+        let (work, head) = (self.worktree.work(self.commits), self.worktree.head.clone());
+        let other = self.worktree.merging.take().map(|merging| merging.other);
+        if other.is_some() || work != self.commits[&head].tree {
+            let parents = [head].into_iter().chain(other).collect();
+            self.worktree.head = self.add(parents, work, message, author);
+        }
+        self.worktree.head.clone()
+    }
+
+    fn park(&mut self, at: &Workspace) -> String {
+        let sha = if self.worktree.has_edits(self.commits) {
+            self.commit_work("Park unpushed work", ROBOT)
+        } else {
+            self.worktree.head.clone()
+        };
+        let name = format!("refs/workon/parked/{}/{}", at.item, self.clone.parked.len() + 1);
+        self.clone.parked.push((name.clone(), sha));
+        name
+    }
+
+    pub(super) fn dependencies(self) -> Digest {
+        let is_lock = |path: &str| path.ends_with(".lock") || path.contains("-lock.");
+        let locks = self.worktree.files.iter().filter(|(path, _)| is_lock(path));
+        let locks = locks.map(|(path, file)| format!("{path} {}", file.id));
+        Digest::of(locks.chain([self.worktree.serial.to_string()]))
+    }
+
+    pub(super) fn mark_byproducts(self) {
+        let committed = &self.commits[&self.worktree.head].tree;
+        let committed = self.worktree.merging.as_ref().map_or(committed, |merging| &merging.work);
+        let left = changes(committed, &self.worktree.files);
+        self.worktree.byproducts = left.map(|(path, file)| (path.into(), file.cloned())).collect();
+    }
+
+    pub(super) fn commit(mut self, since: &Sha, new: &NewCommit) -> Sha {
+        let mut own = Vec::new();
+        let mut head = self.worktree.head.clone();
+        while !self.commits.is_ancestor(&head, since) && !self.commits[&head].parents.is_empty() {
+            own.push(self.commits[&head].clone());
+            head = self.commits[&head].parents[0].clone();
+        }
+        for mut commit in own.into_iter().rev() {
+            commit.parents[0] = head;
+            commit.message = with_trailers(&commit.message, new);
+            head = self.commits.add(commit);
+            self.clone.commits.insert(head.clone());
+        }
+        self.worktree.head = head;
+        self.commit_work(&with_trailers(&new.message, new), &new.account.login)
+    }
+
+    pub(super) fn merge(mut self, other: &Sha, new: &NewCommit) -> PortResult<Merge> {
+        if self.worktree.merging.is_some() || self.worktree.has_edits(self.commits) {
+            return Err(PortError::refused("the worktree has uncommitted work"));
+        }
+        if !self.commits.is_ancestor(other, &self.worktree.head) {
+            let (work, conflicts) = self.commits.merge(&self.worktree.head, other);
+            self.worktree.reset(self.commits, &work);
+            self.worktree.merging = Some(Merging { other: other.clone(), work });
+            if !conflicts.is_empty() {
+                return Ok(Merge::Conflicted(conflicts));
+            }
+        }
+        Ok(Merge::Clean(self.commit_work(&with_trailers(&new.message, new), &new.account.login)))
+    }
+
+    pub(super) fn with_markers(self, paths: &[String]) -> Vec<String> {
+        let Checkout { head, merging, files, .. } = &*self.worktree;
+        let sides = match merging {
+            Some(merging) => vec![head.clone(), merging.other.clone()],
+            None => self.commits[head].parents.clone(),
+        };
+        let markers = |tree: &Tree, path: &String| {
+            let text = tree.get(path).map(File::text).unwrap_or_default();
+            text.lines().filter(|line| is_marker(line)).count()
+        };
+        let before = |path| sides.iter().map(|sha| markers(&self.commits[sha].tree, path)).max();
+        let marked = paths.iter().filter(|path| markers(files, path) > before(path).unwrap_or(0));
+        marked.cloned().collect()
+    }
+
+    /// Where a text conflicts the replayed commit wins, since the last commit mends any difference.
+    pub(super) fn linearize(mut self, onto: &Sha, new: &NewCommit) -> Option<Sha> {
+        let old = self.worktree.head.clone();
+        let own: Vec<Sha> = self.commits.between(onto, &old).into_iter().cloned().collect();
+        let mut head = onto.clone();
+        for sha in &own {
+            let commit = self.commits[sha].clone();
+            let (before, current) = (self.commits.tree_before(sha), &self.commits[&head].tree);
+            if commit.parents.len() > 1 {
+                continue;
+            }
+            let (mut tree, conflicts) = merge_trees(before, current, &commit.tree);
+            for conflict in conflicts {
+                if conflict.kind != ConflictKind::Text {
+                    return None;
+                }
+                put(&mut tree, &conflict.path, commit.tree.get(&conflict.path));
+            }
+            head = self.add(vec![head], tree, &commit.message, &commit.author);
+        }
+        if self.commits[&head].tree != self.commits[&old].tree {
+            let (tree, message) =
+                (self.commits[&old].tree.clone(), with_trailers(&new.message, new));
+            head = self.add(vec![head], tree, &message, &new.account.login);
+        }
+        self.worktree.head = head.clone();
+        Some(head)
+    }
+}
+
+fn with_trailers(message: &str, new: &NewCommit) -> String {
+    let missing = new.trailers.iter().filter(|&trailer| message.lines().all(|it| it != trailer));
+    let missing: Vec<_> = missing.map(String::as_str).collect();
+    format!("{}\n\n{}", message.trim_end(), missing.join("\n")).trim_end().to_owned()
+}

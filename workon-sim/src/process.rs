@@ -1,0 +1,136 @@
+//! One run of workon, which can die.
+
+use std::{future::pending, sync::Arc};
+
+use tokio::sync::watch;
+use workon_core::ports::{Clock, ForgeFeed, PortError, PortResult, Ports, TrackerFeed};
+
+use crate::{Call, Fault, MemoryStore, Port, World, clock::later, memory::Face};
+
+/// One process on the world's machine. All of them share its store, clones and worktrees.
+///
+/// Once it is dead its claims are free, and its port calls neither act nor return.
+#[derive(Clone)]
+pub struct Process {
+    pub(crate) world: World,
+    pub(crate) life: Life,
+}
+
+/// The part of a process that its world keeps.
+#[derive(Clone)]
+pub(crate) struct Life {
+    pub id: usize,
+    pub store: MemoryStore,
+    pub dead: watch::Sender<bool>,
+}
+
+impl Life {
+    pub fn end(&self) {
+        self.dead.send_replace(true);
+        self.store.abandon_claims();
+    }
+}
+
+/// The process died before its work was done.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the simulated process crashed")]
+pub struct Crashed;
+
+impl Process {
+    /// Its place among the world's processes, from 0.
+    pub fn id(&self) -> usize {
+        self.life.id
+    }
+
+    /// Its ports. Nobody observes them until you set `observer`.
+    pub fn ports(&self) -> Ports {
+        let face = Arc::new(Face(self.clone()));
+        Ports {
+            forge: face.clone(),
+            ci: face.clone(),
+            tracker: face.clone(),
+            git: face.clone(),
+            agent: face.clone(),
+            shell: face.clone(),
+            store: face,
+            clock: Arc::new(self.world.clock().clone()),
+            observer: Arc::new(()),
+        }
+    }
+
+    /// Its feed of pull requests.
+    pub fn forge_feed(&self) -> Arc<dyn ForgeFeed> {
+        Arc::new(Face(self.clone()))
+    }
+
+    /// Its feed of tickets.
+    pub fn tracker_feed(&self) -> Arc<dyn TrackerFeed> {
+        Arc::new(Face(self.clone()))
+    }
+
+    /// Runs `work`, and drops it if the process dies first.
+    pub async fn run<T>(&self, work: impl Future<Output = T>) -> Result<T, Crashed> {
+        tokio::select! {
+            biased;
+            () = self.death() => Err(Crashed),
+            output = work => Ok(output),
+        }
+    }
+
+    /// Ends it, as `kill -9` would.
+    pub fn kill(&self) {
+        self.life.end();
+    }
+
+    /// Whether it was killed or has crashed.
+    pub fn is_dead(&self) -> bool {
+        *self.life.dead.borrow()
+    }
+
+    /// Returns once it is dead.
+    pub async fn death(&self) {
+        let _ = self.life.dead.subscribe().wait_for(|dead| *dead).await;
+    }
+
+    /// Takes one port call through the gate.
+    pub(crate) async fn call<T>(
+        &self,
+        (port, method): (Port, &'static str),
+        write: bool,
+        effect: impl Future<Output = PortResult<T>>,
+    ) -> PortResult<T> {
+        // A real call lets other tasks run, so concurrent drivers must interleave here too.
+        tokio::task::yield_now().await;
+        self.survive().await;
+        let call = Call { index: 0, process: self.id(), port, method, write };
+        let fault = self.world.gate().admit(&self.world, call);
+        let message = |what| format!("{port:?}::{method} {what} (simulated)");
+        match &fault {
+            Some(Fault::FailBefore) => return Err(PortError::transient(message("failed"))),
+            Some(Fault::Error(error)) => return Err(error.clone()),
+            Some(Fault::RateLimit(wait)) => {
+                let until = later(self.world.now(), *wait);
+                return Err(PortError::limited(until, message("is rate limited")));
+            }
+            Some(Fault::Delay(delay)) => self.world.clock().sleep(*delay).await,
+            Some(Fault::CrashBefore) => self.kill(),
+            Some(Fault::FailAfter | Fault::CrashAfter) | None => {}
+        }
+        self.survive().await;
+        let result = effect.await;
+        if fault == Some(Fault::CrashAfter) {
+            self.kill();
+        }
+        self.survive().await;
+        match fault {
+            Some(Fault::FailAfter) => Err(PortError::transient(message("lost its answer"))),
+            _ => result,
+        }
+    }
+
+    async fn survive(&self) {
+        if self.is_dead() {
+            pending::<()>().await;
+        }
+    }
+}

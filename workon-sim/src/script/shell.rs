@@ -1,0 +1,35 @@
+//! The repository's own commands.
+
+use std::sync::Arc;
+
+use workon_core::ports::ShellOutput;
+
+use crate::{Worktree, World};
+
+/// The script of each command, and the record of those run. One with no script succeeds.
+#[derive(Clone)]
+pub struct ScriptedShell(pub(crate) World);
+
+impl ScriptedShell {
+    /// Plays this exact command so. An `Err` is a failure, with its output.
+    pub fn on(
+        &self,
+        command: &str,
+        play: impl Fn(&Worktree) -> Result<(), String> + Send + Sync + 'static,
+    ) -> &Self {
+        self.0.scripts().commands.insert(command.to_owned(), Arc::new(play));
+        self
+    }
+
+    /// Every command that was run, in order.
+    pub fn commands(&self) -> Vec<String> {
+        self.0.scripts().commands_run.clone()
+    }
+
+    pub(crate) fn play(&self, worktree: &Worktree, command: &str) -> ShellOutput {
+        self.0.scripts().commands_run.push(command.to_owned());
+        let script = self.0.scripts().commands.get(command).cloned();
+        let result = script.map_or(Ok(()), |play| play(worktree));
+        ShellOutput { success: result.is_ok(), output: result.err().unwrap_or_default() }
+    }
+}

@@ -1,0 +1,156 @@
+//! Comments, threads and reviews.
+
+use workon_core::{
+    Timestamp,
+    facts::{Post, Reaction, ReviewState, Thread},
+    id::{CommentId, FeedbackKey, FeedbackKind, ThreadId},
+    ports::{PortError, PortResult},
+};
+
+use super::{Pr, PrKey, Series, State, account};
+use crate::ROBOT;
+
+pub(crate) struct PostState {
+    pub id: CommentId,
+    pub author: String,
+    pub body: String,
+    pub created_at: Timestamp,
+    pub edited_at: Option<Timestamp>,
+    pub reactions: Vec<(String, Reaction)>,
+}
+
+pub(crate) struct ThreadState {
+    pub id: ThreadId,
+    pub resolved: bool,
+    pub path: String,
+    pub line: u32,
+    pub comments: Vec<PostState>,
+}
+
+pub(crate) struct ReviewEntry {
+    pub post: PostState,
+    pub state: ReviewState,
+}
+
+impl PostState {
+    pub fn facts(&self) -> Post {
+        let ours = self.reactions.iter().filter(|(login, _)| login == ROBOT);
+        Post {
+            id: self.id,
+            author: account(&self.author),
+            body: self.body.clone(),
+            created_at: self.created_at,
+            edited_at: self.edited_at,
+            our_reactions: ours.map(|&(_, reaction)| reaction).collect(),
+        }
+    }
+
+    /// A reaction moves no timestamp and sends no webhook.
+    pub fn react(&mut self, login: &str, reaction: Reaction) {
+        let reaction = (login.to_owned(), reaction);
+        if !self.reactions.contains(&reaction) {
+            self.reactions.push(reaction);
+        }
+    }
+}
+
+impl ThreadState {
+    pub fn facts(&self) -> Thread {
+        Thread {
+            id: self.id.clone(),
+            resolved: self.resolved,
+            path: self.path.clone(),
+            line: Some(self.line),
+            comments: self.comments.iter().map(PostState::facts).collect(),
+        }
+    }
+}
+
+impl Pr {
+    pub fn post(&mut self, key: FeedbackKey) -> PortResult<&mut PostState> {
+        let wanted = |post: &&mut PostState| post.id == key.id;
+        let post = match key.kind {
+            FeedbackKind::Issue => self.comments.iter_mut().rfind(wanted),
+            FeedbackKind::Review => {
+                self.threads.iter_mut().flat_map(|thread| &mut thread.comments).rfind(wanted)
+            }
+            FeedbackKind::Body => self.reviews.iter_mut().map(|it| &mut it.post).rfind(wanted),
+        };
+        post.ok_or_else(|| PortError::not_found(format!("there is no comment {key}")))
+    }
+
+    pub fn thread_starting(&self, first: CommentId) -> PortResult<usize> {
+        let thread = self.threads.iter().position(|thread| thread.comments[0].id == first);
+        thread.ok_or_else(|| PortError::not_found(format!("no thread starts with comment {first}")))
+    }
+
+    pub fn thread_named(&self, id: &ThreadId) -> PortResult<usize> {
+        let thread = self.threads.iter().position(|thread| thread.id == *id);
+        thread.ok_or_else(|| PortError::not_found(format!("there is no thread {id}")))
+    }
+}
+
+/// The forge refuses workon a longer body. A story may write any.
+pub(crate) fn check_length(body: &str) -> PortResult<()> {
+    match body.chars().count() {
+        ..=65_536 => Ok(()),
+        _ => Err(PortError::refused("Body is too long (maximum is 65536 characters)")),
+    }
+}
+
+impl State {
+    fn new_post(&mut self, series: Series, author: &str, body: &str) -> PostState {
+        PostState {
+            id: CommentId(self.next_id(series)),
+            author: author.to_owned(),
+            body: body.to_owned(),
+            created_at: self.second(),
+            edited_at: None,
+            reactions: Vec::new(),
+        }
+    }
+
+    pub fn comment(&mut self, key: PrKey, author: &str, body: &str) -> CommentId {
+        let post = self.new_post(Series::Comment, author, body);
+        self.touch(key).comments.push_mut(post).id
+    }
+
+    pub fn review(
+        &mut self,
+        key: PrKey,
+        author: &str,
+        state: ReviewState,
+        body: &str,
+    ) -> CommentId {
+        let post = self.new_post(Series::Review, author, body);
+        self.touch(key).reviews.push_mut(ReviewEntry { post, state }).post.id
+    }
+
+    /// Gives the new thread's place.
+    pub fn start_thread(&mut self, key: PrKey, at: (&str, u32), author: &str, body: &str) -> usize {
+        let threads = &mut self[key].threads;
+        let index = threads.len();
+        threads.push(ThreadState {
+            id: ThreadId::new(format!("PRRT_{}_{}_{index}", key.repo, key.number)),
+            resolved: false,
+            path: at.0.to_owned(),
+            line: at.1,
+            comments: Vec::new(),
+        });
+        self.reply(key, index, author, body);
+        index
+    }
+
+    /// Every comment in a thread comes in a review, which here has no body.
+    pub fn reply(&mut self, key: PrKey, thread: usize, author: &str, body: &str) -> CommentId {
+        self.review(key, author, ReviewState::Commented, "");
+        let post = self.new_post(Series::ThreadComment, author, body);
+        self[key].threads[thread].comments.push_mut(post).id
+    }
+
+    pub fn set_resolved(&mut self, key: PrKey, thread: usize, resolved: bool) {
+        if self[key].threads[thread].resolved != resolved {
+            self.announce(key).threads[thread].resolved = resolved;
+        }
+    }
+}

@@ -1,0 +1,194 @@
+//! Pull requests.
+
+use std::ops::{Index, IndexMut};
+
+use workon_core::{
+    Timestamp,
+    facts::{Mergeable, PrState, Signal},
+    id::{Branch, PrNumber, PrRef, Sha},
+    ports::{NewPr, PortError, PortResult},
+};
+
+use super::{PostState, ReviewEntry, State, ThreadState, check_length};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct PrKey {
+    pub repo: usize,
+    pub number: PrNumber,
+}
+
+pub(crate) struct Pr {
+    pub number: PrNumber,
+    pub title: String,
+    pub body: String,
+    pub author: String,
+    pub state: PrState,
+    pub draft: bool,
+    pub from_fork: bool,
+    pub queued: bool,
+    pub branch: Branch,
+    pub head: Sha,
+    /// The head that its commit list still ends with, while that lags.
+    pub stale_head: Option<Sha>,
+    pub base: Branch,
+    /// The base's tip when it was opened, which stands in once the base is gone.
+    pub first_base_tip: Sha,
+    pub mergeability_known: bool,
+    pub labels: Vec<String>,
+    pub updated_at: Timestamp,
+    pub comments: Vec<PostState>,
+    pub threads: Vec<ThreadState>,
+    pub reviews: Vec<ReviewEntry>,
+}
+
+impl Pr {
+    pub fn listed_head(&self) -> &Sha {
+        self.stale_head.as_ref().unwrap_or(&self.head)
+    }
+
+    pub fn add_label(&mut self, label: &str) -> bool {
+        let new = !self.labels.iter().any(|known| known.eq_ignore_ascii_case(label));
+        self.labels.extend(new.then(|| label.to_owned()));
+        new
+    }
+}
+
+impl Index<PrKey> for State {
+    type Output = Pr;
+
+    fn index(&self, key: PrKey) -> &Pr {
+        &self.repos[key.repo].prs[key.number.0 as usize - 1]
+    }
+}
+
+impl IndexMut<PrKey> for State {
+    fn index_mut(&mut self, key: PrKey) -> &mut Pr {
+        &mut self.repos[key.repo].prs[key.number.0 as usize - 1]
+    }
+}
+
+impl State {
+    pub fn find_pr(&self, pr: &PrRef) -> PortResult<PrKey> {
+        let repo = self.find_repo(&pr.repo)?;
+        let key = self.repos[repo].pr(pr.number).map(|_| PrKey { repo, number: pr.number });
+        key.ok_or_else(|| PortError::not_found(format!("there is no pull request {pr}")))
+    }
+
+    /// Opens a pull request from one of the repository's branches, or from a fork's `fork_head`.
+    pub fn open_pr(
+        &mut self,
+        index: usize,
+        new: NewPr,
+        author: &str,
+        fork_head: Option<Sha>,
+    ) -> PortResult<PrKey> {
+        let NewPr { branch, base, title, body, draft } = new;
+        let (updated_at, from_fork) = (self.second(), fork_head.is_some());
+        let repo = &mut self.repos[index];
+        let tip = |branch| {
+            let tip = repo.branches.get(branch).cloned();
+            tip.ok_or_else(|| PortError::refused(format!("There is no branch {branch}")))
+        };
+        let (head, first_base_tip) = (fork_head.map_or_else(|| tip(&branch), Ok)?, tip(&base)?);
+        check_length(&body)?;
+        let refusal = if !from_fork && repo.open.contains_key(&branch) {
+            Some(format!("A pull request already exists for {}:{branch}.", repo.slug.parts().0))
+        } else if self.commits.is_ancestor(&head, &first_base_tip) {
+            Some(format!("No commits between {base} and {branch}"))
+        } else {
+            (draft && !repo.has_drafts)
+                .then(|| "Draft pull requests are not supported in this repository.".into())
+        };
+        refusal.map_or(Ok(()), |refusal| Err(PortError::refused(refusal)))?;
+
+        let number = PrNumber(repo.prs.len() as u64 + 1);
+        repo.open.extend((!from_fork).then(|| (branch.clone(), number)));
+        repo.prs.push(Pr {
+            number,
+            title,
+            body,
+            author: author.to_owned(),
+            state: PrState::Open,
+            draft,
+            from_fork,
+            queued: false,
+            branch,
+            head: head.clone(),
+            stale_head: None,
+            base,
+            first_base_tip,
+            mergeability_known: true,
+            labels: Vec::new(),
+            updated_at,
+            comments: Vec::new(),
+            threads: Vec::new(),
+            reviews: Vec::new(),
+        });
+        let key = PrKey { repo: index, number };
+        self.move_head(key, &head);
+        Ok(key)
+    }
+
+    /// Sends the webhook of a change that moves no timestamp.
+    pub fn announce(&mut self, key: PrKey) -> &mut Pr {
+        self.signals.push(Signal::Pr(self.repos[key.repo].id.clone(), key.number));
+        &mut self[key]
+    }
+
+    /// Sends a change's webhook, and moves the time of last change.
+    pub fn touch(&mut self, key: PrKey) -> &mut Pr {
+        self[key].updated_at = self.second();
+        self.announce(key)
+    }
+
+    pub fn label_pr(&mut self, key: PrKey, label: &str) {
+        if self[key].add_label(label) {
+            self.touch(key);
+        }
+    }
+
+    /// A pull request that conflicts starts no workflows.
+    pub fn move_head(&mut self, key: PrKey, head: &Sha) {
+        self.commits.copy_into(&mut self.repos[key.repo].published, head);
+        let pr = self.touch(key);
+        (pr.head, pr.queued) = (head.clone(), false);
+        if !self.conflicts(key) {
+            self.build(key.repo, &self[key].branch.clone(), head);
+        }
+    }
+
+    pub fn end_pr(&mut self, key: PrKey, ending: fn(Timestamp) -> PrState) {
+        let pr = self.touch(key);
+        (pr.state, pr.queued) = (ending(pr.updated_at), false);
+        self.repos[key.repo].open.retain(|_, number| *number != key.number);
+    }
+
+    pub fn base_tip(&self, key: PrKey) -> Option<&Sha> {
+        self.repos[key.repo].branches.get(&self[key].base)
+    }
+
+    fn conflicts(&self, key: PrKey) -> bool {
+        self.base_tip(key).is_some_and(|tip| self.commits.conflict(&self[key].head, tip))
+    }
+
+    pub fn mergeable(&self, key: PrKey) -> Mergeable {
+        if self[key].state != PrState::Open || !self[key].mergeability_known {
+            Mergeable::Unknown
+        } else if self.conflicts(key) {
+            Mergeable::Conflicting
+        } else {
+            Mergeable::Clean
+        }
+    }
+
+    /// The commits that the forge lists for it, oldest first.
+    pub fn listed_commits(&self, key: PrKey) -> Vec<&Sha> {
+        let base = self.base_tip(key).unwrap_or(&self[key].first_base_tip);
+        let listed = self.commits.between(base, self[key].listed_head());
+        if listed.is_empty() { vec![self[key].listed_head()] } else { listed }
+    }
+
+    pub fn pr_url(&self, key: PrKey) -> String {
+        format!("{}/pull/{}", self.repos[key.repo].url(), key.number)
+    }
+}

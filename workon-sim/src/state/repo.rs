@@ -1,0 +1,157 @@
+//! Repositories and their branches.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use workon_core::{
+    Timestamp,
+    facts::{BaseRules, PrState, Repo, Signal},
+    id::{Branch, PrNumber, RepoId, RepoSlug, RunId, Sha},
+    ports::{PortError, PortResult},
+};
+
+use super::{
+    CheckState, CiScript, CommitData, File, Pr, PrKey, RerunRecord, RunState, STAFF, State, Tree,
+};
+use crate::name;
+
+pub(crate) struct RepoState {
+    pub id: RepoId,
+    pub slug: RepoSlug,
+    pub former_slugs: Vec<RepoSlug>,
+    pub default_branch: Branch,
+    pub branches: BTreeMap<Branch, Sha>,
+    /// Every commit that it ever had.
+    pub published: HashSet<Sha>,
+    pub writers: BTreeSet<String>,
+    pub rules: BTreeMap<Branch, BaseRules>,
+    pub has_drafts: bool,
+    pub push_refusal: Option<String>,
+    pub prs: Vec<Pr>,
+    /// The open pull request of each of its own branches.
+    pub open: HashMap<Branch, PrNumber>,
+    pub ci: Option<CiScript>,
+    pub checks: HashMap<Sha, Vec<CheckState>>,
+    pub runs: HashMap<RunId, RunState>,
+    pub reruns: Vec<RerunRecord>,
+    pub pushes: Vec<PushRecord>,
+}
+
+/// One move of a branch.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PushRecord {
+    /// The branch.
+    pub branch: Branch,
+    /// Where it was, if it existed.
+    pub old: Option<Sha>,
+    /// Where it went.
+    pub new: Sha,
+    /// Whether that dropped commits.
+    pub forced: bool,
+    /// The login of whoever the story had push. `None` if it came through git, as workon's do.
+    pub by: Option<String>,
+    /// When.
+    pub at: Timestamp,
+}
+
+impl RepoState {
+    pub fn facts(&self) -> Repo {
+        Repo {
+            id: self.id.clone(),
+            slug: self.slug.clone(),
+            clone_url: format!("{}.git", self.url()),
+            default_branch: self.default_branch.clone(),
+        }
+    }
+
+    pub fn url(&self) -> String {
+        format!("https://github.com/{}", self.slug)
+    }
+
+    pub fn pr(&self, number: PrNumber) -> Option<&Pr> {
+        self.prs.get(usize::try_from(number.0).ok()?.checked_sub(1)?)
+    }
+
+    pub fn can_write(&self, login: &str) -> bool {
+        self.writers.iter().any(|writer| writer.eq_ignore_ascii_case(login))
+    }
+
+    /// Why workon may not push to this branch, if it may not.
+    pub fn refusal(&self, branch: &Branch) -> Option<&str> {
+        let queued = self.open.get(branch).and_then(|&pr| self.pr(pr)).is_some_and(|pr| pr.queued);
+        self.push_refusal.as_deref().or(queued.then_some("the branch is in a merge queue"))
+    }
+}
+
+impl State {
+    pub fn add_repo(&mut self, slug: RepoSlug) -> usize {
+        let index = self.repos.len();
+        let readme = Tree::from([("README.md".into(), File::new(format!("# {slug}\n")))]);
+        let first = self.commit(Vec::new(), readme, "Start", "ana");
+        self.repos.push(RepoState {
+            id: RepoId::new(format!("R_{}", index + 1)),
+            slug,
+            former_slugs: Vec::new(),
+            default_branch: name("main"),
+            branches: BTreeMap::from([(name("main"), first.clone())]),
+            published: HashSet::from([first]),
+            writers: STAFF.map(String::from).into(),
+            rules: BTreeMap::new(),
+            has_drafts: true,
+            push_refusal: None,
+            prs: Vec::new(),
+            open: HashMap::new(),
+            ci: None,
+            checks: HashMap::new(),
+            runs: HashMap::new(),
+            reruns: Vec::new(),
+            pushes: Vec::new(),
+        });
+        index
+    }
+
+    /// A former name redirects until another repository takes it.
+    pub fn find_repo(&self, slug: &RepoSlug) -> PortResult<usize> {
+        (self.repos.iter().position(|repo| repo.slug == *slug))
+            .or_else(|| self.repos.iter().position(|repo| repo.former_slugs.contains(slug)))
+            .ok_or_else(|| PortError::not_found(format!("there is no repository {slug}")))
+    }
+
+    pub fn commit(&mut self, parents: Vec<Sha>, tree: Tree, message: &str, author: &str) -> Sha {
+        self.commits.add(CommitData::new(parents, tree, message, author, self.now))
+    }
+
+    /// Moves a branch, with all that follows: its pull request, its webhooks and its build.
+    pub fn push(&mut self, index: usize, branch: &Branch, new: &Sha, by: Option<&str>) {
+        let repo = &mut self.repos[index];
+        let old = repo.branches.insert(branch.clone(), new.clone());
+        if old.as_ref() == Some(new) {
+            return;
+        }
+        self.commits.copy_into(&mut repo.published, new);
+        repo.pushes.push(PushRecord {
+            branch: branch.clone(),
+            forced: old.as_ref().is_some_and(|old| !self.commits.is_ancestor(old, new)),
+            old,
+            new: new.clone(),
+            by: by.map(String::from),
+            at: self.now,
+        });
+        self.signals.push(Signal::Branch(repo.id.clone(), branch.clone()));
+        match repo.open.get(branch) {
+            Some(&number) => self.move_head(PrKey { repo: index, number }, new),
+            None => self.build(index, branch, new),
+        }
+    }
+
+    /// Deleting a branch closes the pull requests from it and into it.
+    pub fn delete_branch(&mut self, index: usize, branch: &Branch) {
+        let repo = &mut self.repos[index];
+        repo.branches.remove(branch);
+        self.signals.push(Signal::Branch(repo.id.clone(), branch.clone()));
+        let uses = |pr: &&Pr| pr.base == *branch || (pr.branch == *branch && !pr.from_fork);
+        let open = repo.prs.iter().filter(|pr| pr.state == PrState::Open);
+        for number in open.filter(uses).map(|pr| pr.number).collect::<Vec<_>>() {
+            self.end_pr(PrKey { repo: index, number }, PrState::Closed);
+        }
+    }
+}

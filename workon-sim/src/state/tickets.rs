@@ -1,0 +1,191 @@
+//! The tracker: teams, tickets and their comments.
+
+use workon_core::{
+    Timestamp,
+    facts::{Link, Signal, StateKind, User, WorkflowState},
+    id::{Digest, StateId, TicketId, TicketKey, UserId},
+    ports::{PortError, PortResult, TicketUpdate},
+};
+
+use super::{Series, State};
+use crate::name;
+
+#[derive(Default)]
+pub(crate) struct Team {
+    pub states: Vec<WorkflowState>,
+    last_number: u64,
+}
+
+pub(crate) struct TicketState {
+    pub id: TicketId,
+    pub key: TicketKey,
+    pub former_keys: Vec<TicketKey>,
+    pub title: String,
+    pub description: String,
+    pub state: WorkflowState,
+    /// The names of the states that it has left, oldest first.
+    pub past_states: Vec<String>,
+    pub assignee: Option<String>,
+    pub labels: Vec<String>,
+    pub priority: u8,
+    pub links: Vec<Link>,
+    pub comments: Vec<Note>,
+    pub blockers: Vec<usize>,
+    pub archived: bool,
+    /// A comment does not move it.
+    pub updated_at: Timestamp,
+    /// Rises with every change and comment, across all tickets.
+    pub revision: u64,
+}
+
+/// A comment on a ticket.
+pub(crate) struct Note {
+    pub id: String,
+    pub author: String,
+    pub body: String,
+    pub created_at: Timestamp,
+    /// Whether its id came from the client, as workon's do.
+    pub keyed: bool,
+}
+
+impl TicketState {
+    pub fn url(&self) -> String {
+        format!("https://linear.app/acme/issue/{}", self.key)
+    }
+
+    pub fn enter(&mut self, state: WorkflowState) {
+        let old = std::mem::replace(&mut self.state, state);
+        self.past_states.extend((old.name != self.state.name).then_some(old.name));
+    }
+}
+
+const TICKET_ID_PREFIX: &str = "11111111-0000-4000-8000-";
+
+/// An id in the shape that the tracker gives, which depends on `parts` alone.
+pub(crate) fn uuid(parts: &[&str]) -> String {
+    let digest = Digest::of(parts);
+    format!("{}-0000-4000-8000-{}", &digest.as_str()[..8], &digest.as_str()[12..])
+}
+
+pub(crate) fn user(name: &str) -> User {
+    User { id: UserId::new(uuid(&["user", name])), name: name.to_owned() }
+}
+
+fn missing(what: &str) -> PortError {
+    PortError::not_found(format!("Entity not found: {what}"))
+}
+
+impl State {
+    pub fn set_team(&mut self, key: &str, states: &[(&str, StateKind)]) {
+        let state = |(&(name, kind), position): (&(&str, StateKind), u32)| WorkflowState {
+            id: StateId::new(uuid(&["state", key, name])),
+            name: name.to_owned(),
+            kind,
+            position: position.into(),
+        };
+        let team = self.teams.entry(key.to_ascii_uppercase()).or_default();
+        team.states = states.iter().zip(0..).map(state).collect();
+    }
+
+    /// The key and the state that a ticket gets on joining a team.
+    pub fn join_team(&mut self, team: &str) -> (TicketKey, WorkflowState) {
+        let found = self.teams.get_mut(&team.to_ascii_uppercase());
+        let found = found.unwrap_or_else(|| panic!("there is no team {team}: call World::team"));
+        found.last_number += 1;
+        let ready = found.states.iter().rfind(|state| state.kind == StateKind::Unstarted);
+        (name(&format!("{team}-{}", found.last_number)), ready.unwrap_or(&found.states[0]).clone())
+    }
+
+    pub fn add_ticket(&mut self, team: &str, title: &str) -> usize {
+        let (index, (key, state)) = (self.tickets.len(), self.join_team(team));
+        self.tickets.push(TicketState {
+            id: TicketId::new(format!("{TICKET_ID_PREFIX}{index:012}")),
+            key,
+            former_keys: Vec::new(),
+            title: title.to_owned(),
+            description: String::new(),
+            state,
+            past_states: Vec::new(),
+            assignee: None,
+            labels: Vec::new(),
+            priority: 0,
+            links: Vec::new(),
+            comments: Vec::new(),
+            blockers: Vec::new(),
+            archived: false,
+            updated_at: self.now,
+            revision: 0,
+        });
+        self.touch_ticket(index);
+        index
+    }
+
+    /// Finds a ticket by its id, or by a present or former key.
+    pub fn find_ticket(&self, text: &str) -> PortResult<usize> {
+        let found = match text.strip_prefix(TICKET_ID_PREFIX) {
+            Some(index) => index.parse().ok().filter(|&index| index < self.tickets.len()),
+            None => text.parse().ok().and_then(|key: TicketKey| {
+                self.tickets.iter().position(|it| it.key == key || it.former_keys.contains(&key))
+            }),
+        };
+        found.ok_or_else(|| missing("Issue"))
+    }
+
+    pub fn team_states(&self, ticket: usize) -> &[WorkflowState] {
+        &self.teams[self.tickets[ticket].key.team()].states
+    }
+
+    fn announce_ticket(&mut self, index: usize) -> &mut TicketState {
+        self.tickets[index].revision = self.next_id(Series::Tracker);
+        self.signals.push(Signal::Ticket(self.tickets[index].id.clone()));
+        &mut self.tickets[index]
+    }
+
+    pub fn touch_ticket(&mut self, index: usize) -> &mut TicketState {
+        self.tickets[index].updated_at = self.now;
+        self.announce_ticket(index)
+    }
+
+    pub fn update_ticket(&mut self, index: usize, update: &TicketUpdate) -> PortResult<()> {
+        let state = update.state.as_ref().map(|id| {
+            let state = self.team_states(index).iter().find(|state| state.id == *id);
+            state
+                .cloned()
+                .ok_or_else(|| PortError::refused("the state is not of the ticket's team"))
+        });
+        let assignee = update.assignee.as_ref().map(|id| {
+            let member = self.members.iter().find(|name| user(name).id == *id);
+            member.cloned().ok_or_else(|| missing("User"))
+        });
+        let (state, assignee) = (state.transpose()?, assignee.transpose()?);
+        let ticket = self.touch_ticket(index);
+        ticket.assignee = assignee.or(ticket.assignee.take());
+        if let Some(state) = state {
+            ticket.enter(state);
+        }
+        Ok(())
+    }
+
+    /// Adds a comment, unless `client_id` is taken. Says whether it did.
+    pub fn note(&mut self, index: usize, client_id: Option<&str>, by: &str, body: &str) -> bool {
+        let id = match client_id {
+            Some(id) if self.notes().any(|(_, note)| note.id == id) => return false,
+            Some(id) => id.to_owned(),
+            None => uuid(&["note", &self.next_id(Series::Tracker).to_string()]),
+        };
+        let (author, body, keyed) = (by.to_owned(), body.to_owned(), client_id.is_some());
+        let note = Note { id, author, body, created_at: self.now, keyed };
+        self.announce_ticket(index).comments.push(note);
+        true
+    }
+
+    pub fn notes(&self) -> impl Iterator<Item = (&TicketState, &Note)> {
+        self.tickets.iter().flat_map(|it| it.comments.iter().map(move |note| (it, note)))
+    }
+
+    pub fn attach(&mut self, index: usize, link: &Link) {
+        if self.tickets[index].links.iter().all(|known| known.url != link.url) {
+            self.touch_ticket(index).links.push(link.clone());
+        }
+    }
+}

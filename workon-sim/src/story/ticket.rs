@@ -1,0 +1,143 @@
+//! A ticket.
+
+use std::mem;
+
+use workon_core::{
+    facts::{Link, Ticket, Voice},
+    id::{TicketId, TicketKey},
+};
+
+use crate::{World, state::TicketState};
+
+/// A ticket in the tracker. Each change gives the handle back, so that changes chain.
+#[derive(Clone)]
+pub struct TicketHandle {
+    pub(crate) world: World,
+    pub(crate) index: usize,
+}
+
+/// What people do.
+impl TicketHandle {
+    /// Replaces its title.
+    pub fn retitle(&self, title: &str) -> Self {
+        self.change(|ticket| ticket.title = title.to_owned())
+    }
+
+    /// Replaces its description.
+    pub fn describe(&self, description: &str) -> Self {
+        self.change(|ticket| ticket.description = description.to_owned())
+    }
+
+    /// Moves it to the state of this name.
+    #[track_caller]
+    pub fn move_to(&self, name: &str) -> Self {
+        let state = self.facts().team_states.into_iter().find(|state| state.name == name);
+        let Some(state) = state else { panic!("its team has no state {name}") };
+        self.change(|ticket| ticket.enter(state))
+    }
+
+    /// Moves it to another team, which gives it a new key and that team's most alike state.
+    pub fn move_to_team(&self, team: &str) -> Self {
+        let (key, ready) = self.world.state().join_team(team);
+        self.change(|ticket| ticket.former_keys.push(mem::replace(&mut ticket.key, key)));
+        let Ticket { state: old, team_states, .. } = self.facts();
+        let alike = (team_states.iter().find(|state| state.name == old.name))
+            .or_else(|| team_states.iter().find(|state| state.kind == old.kind));
+        self.change(|ticket| ticket.enter(alike.cloned().unwrap_or(ready)))
+    }
+
+    /// Assigns it.
+    pub fn assign(&self, name: &str) -> Self {
+        self.change(|ticket| ticket.assignee = Some(name.to_owned()))
+    }
+
+    /// Makes it nobody's.
+    pub fn unassign(&self) -> Self {
+        self.change(|ticket| ticket.assignee = None)
+    }
+
+    /// Adds a label.
+    pub fn label(&self, label: &str) -> Self {
+        self.change(|ticket| {
+            ticket.labels.retain(|other| other != label);
+            ticket.labels.push(label.to_owned());
+        })
+    }
+
+    /// Removes a label.
+    pub fn unlabel(&self, label: &str) -> Self {
+        self.change(|ticket| ticket.labels.retain(|other| other != label))
+    }
+
+    /// Sets its priority: 1 is urgent, 4 is low, and 0 is none.
+    pub fn prioritize(&self, priority: u8) -> Self {
+        self.change(|ticket| ticket.priority = priority)
+    }
+
+    /// Notes that another ticket blocks it.
+    pub fn blocked_by(&self, blocker: &Self) -> Self {
+        self.change(|ticket| ticket.blockers.push(blocker.index))
+    }
+
+    /// Attaches a link.
+    pub fn link(&self, title: &str, url: &str) -> Self {
+        self.world.state().attach(self.index, &Link { title: title.into(), url: url.into() });
+        self.clone()
+    }
+
+    /// Comments on it.
+    pub fn comment(&self, author: &str, body: &str) -> Self {
+        self.world.state().note(self.index, None, author, body);
+        self.clone()
+    }
+
+    /// Archives it.
+    pub fn archive(&self) -> Self {
+        self.change(|ticket| ticket.archived = true)
+    }
+
+    fn change(&self, change: impl FnOnce(&mut TicketState)) -> Self {
+        change(self.world.state().touch_ticket(self.index));
+        self.clone()
+    }
+}
+
+/// What there is to see.
+impl TicketHandle {
+    /// The ticket, as the ports give it.
+    pub fn facts(&self) -> Ticket {
+        self.world.state().ticket(self.index)
+    }
+
+    /// Its permanent id.
+    pub fn id(&self) -> TicketId {
+        self.facts().id
+    }
+
+    /// What it is called now.
+    pub fn key(&self) -> TicketKey {
+        self.facts().key
+    }
+
+    /// The name of its state.
+    pub fn state(&self) -> String {
+        self.facts().state.name
+    }
+
+    /// The name of every state that it has been in, the present one last.
+    pub fn history(&self) -> Vec<String> {
+        let ticket = &self.world.state().tickets[self.index];
+        ticket.past_states.iter().chain([&ticket.state.name]).cloned().collect()
+    }
+
+    /// The name of its assignee.
+    pub fn assignee(&self) -> Option<String> {
+        self.facts().assignee.map(|user| user.name)
+    }
+
+    /// The text of workon's comments, oldest first.
+    pub fn our_comments(&self) -> Vec<String> {
+        let comments = self.facts().comments.into_iter();
+        comments.filter(|comment| comment.voice == Voice::Ours).map(|it| it.body).collect()
+    }
+}

@@ -1,0 +1,209 @@
+//! The world, and the way in to everything in it.
+
+use std::{
+    mem,
+    sync::{Arc, Mutex, MutexGuard},
+    time::Duration,
+};
+
+use tokio::sync::watch;
+use workon_core::{
+    Timestamp,
+    facts::{Signal, StateKind},
+    ports::{Clock, Ports},
+};
+
+use crate::{
+    Gate, MemoryStore, Process, RepoHandle, ScriptedAgent, ScriptedShell, SimClock, TicketHandle,
+    Worktree, lock, name,
+    process::Life,
+    script::Scripts,
+    state::{Disk, State},
+};
+
+/// Everything outside workon. Clones share it.
+///
+/// It begins with the repository `acme/shop`, whose `main` has a `README.md` and no CI, and the
+/// team `ENG`. `ana`, `bo` and [`ROBOT`](crate::ROBOT) can write to the one and belong to the other.
+#[derive(Clone)]
+pub struct World(Arc<Parts>);
+
+struct Parts {
+    clock: SimClock,
+    state: Mutex<State>,
+    scripts: Mutex<Scripts>,
+    lives: Mutex<Vec<Life>>,
+    store: MemoryStore,
+    gate: Gate,
+}
+
+/// Monday 4 January 2027, 09:00 UTC.
+const START: Timestamp = Timestamp::from_timestamp_nanos(1_799_053_200_000_000_000);
+
+impl World {
+    /// The states of a team that was given no others.
+    pub const STATES: &[(&str, StateKind)] = &[
+        ("Backlog", StateKind::Unstarted),
+        ("Todo", StateKind::Unstarted),
+        ("In Progress", StateKind::Started),
+        ("In Review", StateKind::Started),
+        ("Delivered", StateKind::Completed),
+        ("Done", StateKind::Completed),
+        ("Canceled", StateKind::Canceled),
+    ];
+
+    /// A world at 09:00 UTC on 4 January 2027. Make it inside a runtime whose time is paused.
+    pub fn new() -> Self {
+        Self::on(SimClock::starting_at(START))
+    }
+
+    /// A world at the real time, for programs that read the system's clock.
+    pub fn live() -> Self {
+        Self::on(SimClock::starting_at(chrono::Utc::now()))
+    }
+
+    fn on(clock: SimClock) -> Self {
+        let world = Self(Arc::new(Parts {
+            state: Mutex::new(State::new(clock.now())),
+            scripts: Mutex::default(),
+            lives: Mutex::default(),
+            store: MemoryStore::new(Arc::new(clock.clone())),
+            gate: Gate::default(),
+            clock,
+        }));
+        world.add_repo("acme/shop");
+        world.team("ENG", Self::STATES);
+        world
+    }
+
+    /// The first repository, which began as `acme/shop`.
+    pub fn repo(&self) -> RepoHandle {
+        RepoHandle { world: self.clone(), index: 0 }
+    }
+
+    /// Every repository, oldest first.
+    pub fn repos(&self) -> Vec<RepoHandle> {
+        (0..self.state().repos.len()).map(|index| RepoHandle { index, ..self.repo() }).collect()
+    }
+
+    /// Creates a repository like the first.
+    pub fn add_repo(&self, slug: &str) -> RepoHandle {
+        let index = self.state().add_repo(name(slug));
+        RepoHandle { world: self.clone(), index }
+    }
+
+    /// Creates a team with these states, in order, or gives them to a team that has no tickets.
+    pub fn team(&self, key: &str, states: &[(&str, StateKind)]) {
+        self.state().set_team(key, states);
+    }
+
+    /// Makes someone a member of the tracker's workspace. Anyone else who comments is a guest.
+    pub fn add_member(&self, name: &str) {
+        self.state().members.insert(name.to_owned());
+    }
+
+    /// Files a ticket in `ENG`. It is in Todo, and nobody's.
+    pub fn ticket(&self, title: &str) -> TicketHandle {
+        self.ticket_in("ENG", title)
+    }
+
+    /// Files a ticket in a team's last unstarted state.
+    pub fn ticket_in(&self, team: &str, title: &str) -> TicketHandle {
+        let index = self.state().add_ticket(team, title);
+        TicketHandle { world: self.clone(), index }
+    }
+
+    /// Every ticket, oldest first.
+    pub fn tickets(&self) -> Vec<TicketHandle> {
+        let count = self.state().tickets.len();
+        (0..count).map(|index| TicketHandle { world: self.clone(), index }).collect()
+    }
+
+    /// What perfect webhooks would have sent since this was last called.
+    pub fn take_signals(&self) -> Vec<Signal> {
+        mem::take(&mut self.state().signals)
+    }
+
+    /// The coding agent's script and record.
+    pub fn agent(&self) -> ScriptedAgent {
+        ScriptedAgent(self.clone())
+    }
+
+    /// The script and record of `setup`, `verify` and `teardown` commands.
+    pub fn shell(&self) -> ScriptedShell {
+        ScriptedShell(self.clone())
+    }
+
+    /// The worktrees that the in-memory git has now.
+    pub fn worktrees(&self) -> Vec<Worktree> {
+        let paths: Vec<_> = self.state().disk.worktrees.keys().cloned().collect();
+        paths.into_iter().map(|path| Worktree::in_memory(self, path)).collect()
+    }
+
+    /// The store that its processes share. Calls made on this handle pass no gate.
+    pub fn store(&self) -> &MemoryStore {
+        &self.0.store
+    }
+
+    /// The record of port calls, and the faults that wait for them.
+    pub fn gate(&self) -> &Gate {
+        &self.0.gate
+    }
+
+    /// Its clock.
+    pub fn clock(&self) -> &SimClock {
+        &self.0.clock
+    }
+
+    /// The time now.
+    pub fn now(&self) -> Timestamp {
+        self.0.clock.now()
+    }
+
+    /// Skips ahead.
+    pub fn advance(&self, by: Duration) {
+        self.0.clock.advance(by);
+    }
+
+    /// Starts a process.
+    pub fn process(&self) -> Process {
+        let mut lives = lock(&self.0.lives);
+        let store = self.0.store.another_process();
+        let life = Life { id: lives.len(), store, dead: watch::Sender::new(false) };
+        lives.push(life.clone());
+        Process { world: self.clone(), life }
+    }
+
+    /// The ports of a new [process](Self::process).
+    pub fn ports(&self) -> Ports {
+        self.process().ports()
+    }
+
+    /// Kills every process.
+    pub fn kill(&self) {
+        lock(&self.0.lives).iter().filter(|life| !*life.dead.borrow()).for_each(Life::end);
+    }
+
+    /// Deletes the store, the clones and the worktrees, as a move to a new machine would.
+    pub fn forget(&self) {
+        self.0.store.wipe();
+        self.state().disk = Disk::default();
+    }
+
+    /// The model, brought up to the present.
+    pub(crate) fn state(&self) -> MutexGuard<'_, State> {
+        let mut state = lock(&self.0.state);
+        state.catch_up(self.now());
+        state
+    }
+
+    pub(crate) fn scripts(&self) -> MutexGuard<'_, Scripts> {
+        lock(&self.0.scripts)
+    }
+}
+
+impl Default for World {
+    fn default() -> Self {
+        Self::new()
+    }
+}

@@ -1,0 +1,148 @@
+//! The in-memory git, and the scripts that work in it.
+
+use workon_core::{
+    facts::Author,
+    id::{Branch, ItemId, Sha},
+    ports::{ConflictKind, Ending, Merge, NewCommit, Ports, Push, Task, TaskKind, Workspace},
+};
+use workon_sim::{Worktree, World};
+
+use crate::{Outcome, SECOND};
+
+/// A worktree of `feat/a`, which changed `a.txt` after `main` added it.
+struct Scene {
+    world: World,
+    ports: Ports,
+    at: Workspace,
+    branch: Branch,
+    head: Sha,
+    files: Worktree,
+}
+
+impl Scene {
+    async fn new() -> Result<Self, Box<dyn std::error::Error>> {
+        let world = World::new();
+        let (repo, ports, branch) = (world.repo(), world.ports(), "feat/a".parse::<Branch>()?);
+        repo.commit("main", &[("a.txt", "old\n"), (".gitignore", "target/\n")], "ana");
+        let head = repo.new_pr("feat/a").file("a.txt", "ours\n").open().head();
+        let at = Workspace { repo: repo.facts(), item: ItemId::new("eng-1") };
+        assert!(ports.git.checkout(&at, &head).await.is_err(), "nothing is fetched yet");
+        ports.git.fetch(&at.repo, std::slice::from_ref(&branch)).await?;
+        ports.git.checkout(&at, &head).await?;
+        Ok(Self { files: world.worktrees().remove(0), world, ports, at, branch, head })
+    }
+
+    async fn merge_main(&self) -> Result<Merge, Box<dyn std::error::Error>> {
+        let tip = self.ports.git.fetch(&self.at.repo, &["main".parse()?]).await?.remove(0);
+        Ok(self.ports.git.merge(&self.at, &tip.ok_or("no main")?, &new_commit()).await?)
+    }
+
+    fn task(&self, kind: TaskKind) -> Task {
+        Task {
+            kind,
+            prompt: String::new(),
+            worktree: self.files.path().into(),
+            ticket_id: None,
+            items: Vec::new(),
+            files: vec!["a.txt".into()],
+            item: self.at.item.clone(),
+            memory: None,
+        }
+    }
+}
+
+fn new_commit() -> NewCommit {
+    let trailers = vec!["Workon-Task: test".into()];
+    NewCommit { message: "Work".into(), trailers, account: Author::person("robot") }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_commit_holds_only_work_and_a_push_needs_the_expected_tip() -> Outcome {
+    let Scene { world, ports: Ports { git, .. }, at, branch, head, files } = Scene::new().await?;
+    files.write("coverage.txt", "left by a command");
+    git.mark_byproducts(&at).await?;
+    files.write("target/debug", "ignored");
+    assert_eq!(git.commit(&at, &head, &new_commit()).await?, head);
+
+    files.write("b.txt", "one\ntwo\n");
+    files.commit("The agent's own");
+    let new = git.commit(&at, &head, &new_commit()).await?;
+    assert_eq!(
+        git.messages(&at.repo, &head, &new).await?,
+        ["The agent's own\n\nWorkon-Task: test"]
+    );
+    let stat = git.diffstat(&at.repo, &head, &new).await?;
+    assert_eq!((stat.len(), &*stat[0].path, stat[0].insertions), (1, "b.txt", 2));
+
+    assert_eq!(git.push(&at.repo, &branch, &new, None).await?, Push::Moved);
+    assert!(git.has_unpushed(&at).await?);
+    assert_eq!(git.push(&at.repo, &branch, &new, Some(&head)).await?, Push::Landed);
+    assert!(!git.has_unpushed(&at).await?);
+    assert_eq!(world.repo().pr(1).head(), new);
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_checkout_parks_work_and_keeps_ignored_files() -> Outcome {
+    let Scene { world, ports: Ports { git, .. }, at, head, files, .. } = Scene::new().await?;
+    files.write("b.txt", "work");
+    files.write("target/debug", "ignored");
+    let name = git.checkout(&at, &head).await?;
+    let (parked, sha) = world.repo().parked().remove(0);
+    assert_eq!((name, &*world.repo().files(&sha)["b.txt"]), (Some(parked), "work"));
+    assert_eq!((files.read("b.txt"), files.read("target/debug")), (None, Some("ignored".into())));
+    assert_eq!(git.checkout(&at, &head).await?, None);
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn conflicts_have_kinds_and_an_untouched_merge_is_not_work() -> Outcome {
+    use ConflictKind::{Binary, Deleted, Text};
+    for (theirs, kind) in [(Some("theirs\n"), Text), (Some("\0"), Binary), (None, Deleted)] {
+        let scene = Scene::new().await?;
+        match theirs {
+            Some(text) => scene.world.repo().commit("main", &[("a.txt", text)], "bo"),
+            None => scene.world.repo().delete_file("main", "a.txt", "bo"),
+        };
+        let merge = scene.merge_main().await?;
+        assert!(matches!(&merge, Merge::Conflicted(all) if all[0].kind == kind), "{merge:?}");
+        let marked = scene.ports.git.with_markers(&scene.at, &["a.txt".into()]).await?;
+        assert_eq!(marked.len(), usize::from(kind == Text));
+        assert_eq!(scene.ports.git.checkout(&scene.at, &scene.head).await?, None);
+    }
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_resolved_merge_can_be_made_linear() -> Outcome {
+    let scene = Scene::new().await?;
+    let Scene { world, ports: Ports { git, agent, .. }, at, branch, head, .. } = &scene;
+    let repo = world.repo();
+    let main = repo.commit("main", &[("a.txt", "theirs\n")], "bo");
+    scene.merge_main().await?;
+    agent.run(&scene.task(TaskKind::ResolveConflicts), &|_| ()).await?;
+    let merged = git.commit(at, head, &new_commit()).await?;
+    assert_eq!(repo.parents(&merged), [head.clone(), main.clone()]);
+
+    let linear = git.linearize(at, &main, &new_commit()).await?.ok_or("not replayed")?;
+    assert_eq!(repo.files(&linear)["a.txt"], "ours\ntheirs\n");
+    git.push(&at.repo, branch, &linear, Some(head)).await?;
+    assert!(repo.pushes()[0].forced && repo.is_ancestor(&main, &linear));
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn scripts_play_in_order_and_can_stall() -> Outcome {
+    let scene = Scene::new().await?;
+    let (Ports { agent, shell, .. }, task) = (&scene.ports, scene.task(TaskKind::FixCi));
+    let script = scene.world.agent();
+    script.on(TaskKind::FixCi, |_| Ending::NeedsHuman("No idea.".into()));
+    script.once(TaskKind::FixCi, |turn| turn.write("b.txt", "half").stall());
+    assert!(tokio::time::timeout(9999 * SECOND, agent.run(&task, &|_| ())).await.is_err());
+    assert_eq!(agent.run(&task, &|_| ()).await?.ending, Ending::NeedsHuman("No idea.".into()));
+
+    scene.world.shell().on("make", |files| files.read("b.txt").map_or(Ok(()), Err));
+    assert_eq!(shell.run(&task.worktree, "make").await?.output, "half");
+    assert!(shell.run(&task.worktree, "true").await?.success);
+    Ok(())
+}

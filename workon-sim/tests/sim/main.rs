@@ -1,0 +1,19 @@
+//! The simulator's own tests.
+
+mod faults;
+mod forge;
+mod git;
+mod tracker;
+
+use std::time::Duration;
+
+use workon_sim::{World, conformance};
+
+type Outcome = Result<(), Box<dyn std::error::Error>>;
+
+const SECOND: Duration = Duration::from_secs(1);
+
+#[tokio::test(start_paused = true)]
+async fn the_memory_store_conforms() -> Outcome {
+    Ok(conformance::store(&*World::new().ports().store).await?)
+}
