@@ -189,7 +189,6 @@ impl Sha {
 
 impl Branch {
     /// A name that workon put together from characters that are valid in one.
-    #[allow(dead_code)]
     pub(crate) fn generated(name: String) -> Self {
         debug_assert!(branch(&name).is_some(), "{name:?}");
         Self(name)
@@ -299,5 +298,49 @@ impl WriteKey {
     /// Reads back a line that [`hidden`](Self::hidden) made.
     pub fn from_hidden(line: &str) -> Option<Self> {
         line.trim().strip_prefix("<!-- workon-key: ")?.strip_suffix(" -->").map(Self::new)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn check<T: FromStr + fmt::Display>(good: &[(&str, &str)], bad: &[&str]) {
+        let read = |text: &str| text.parse::<T>().ok().map(|id| id.to_string());
+        for &(text, canonical) in good {
+            assert_eq!(read(text).as_deref(), Some(canonical));
+        }
+        for text in bad {
+            assert_eq!(read(text), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn each_has_one_spelling() {
+        check::<TicketKey>(
+            &[(" e2e-012\n", "E2E-12")],
+            &["ENG", "-1", "E-", "E-+1", "É-1", "E-1-2"],
+        );
+        check::<RepoSlug>(&[("Acme/.GitHub", "acme/.github")], &["a", "a/", "a/..", "a/b/c"]);
+        check::<Sha>(&[(&"A".repeat(40), &"a".repeat(40))], &["0a1b2c3", &"g".repeat(40)]);
+        check::<Branch>(&[("Feat/é", "Feat/é")], &["", "a b", "a..b", "a:b", "a*"]);
+        check::<FeedbackKey>(&[("Review: 91", "review:91")], &["91", "thread:1", "body:x"]);
+    }
+
+    #[test]
+    fn a_digest_sees_where_parts_end() {
+        assert_ne!(Digest::of(["ab", "c"]), Digest::of(["a", "bc"]));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_write_key_reads_back(text in "[a-z0-9:,]{1,40}") {
+            let key = WriteKey::new(text);
+            prop_assert_eq!(WriteKey::from_hidden(&format!("{}\r", key.hidden())), Some(key));
+        }
     }
 }

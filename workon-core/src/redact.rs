@@ -3,9 +3,10 @@
 use std::{
     borrow::Cow,
     fmt,
-    sync::{Arc, LazyLock, PoisonError, RwLock},
+    sync::{Arc, OnceLock, PoisonError, RwLock},
 };
 
+use memchr::memmem;
 use regex::Regex;
 
 /// What stands in for a secret.
@@ -14,14 +15,10 @@ pub const REDACTED: &str = "[redacted]";
 /// Anything shorter would be found in ordinary text.
 const SHORTEST_SECRET: usize = 8;
 
-static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"gh[pousr]_[A-Za-z0-9_.\-]{20,}|github_pat_[A-Za-z0-9_]{20,}|lin_(?:api|oauth|wh)_[A-Za-z0-9]{20,}")
-        .expect("the pattern is valid")
-});
-
 /// Replaces known secrets, and anything shaped like a token. Clones share what they know.
 #[derive(Clone, Default)]
 pub struct Redactor {
+    /// Longest first, so that a secret inside another cannot leave the rest of that one showing.
     secrets: Arc<RwLock<Vec<String>>>,
 }
 
@@ -31,7 +28,8 @@ impl Redactor {
         let secret = secret.trim();
         let mut secrets = self.secrets.write().unwrap_or_else(PoisonError::into_inner);
         if secret.len() >= SHORTEST_SECRET && !secrets.iter().any(|known| known == secret) {
-            secrets.push(secret.to_owned());
+            let place = secrets.partition_point(|known| known.len() > secret.len());
+            secrets.insert(place, secret.to_owned());
         }
     }
 
@@ -39,19 +37,199 @@ impl Redactor {
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let mut text = Cow::Borrowed(text);
         for secret in self.secrets.read().unwrap_or_else(PoisonError::into_inner).iter() {
-            if text.contains(secret) {
+            if holds(&text, secret) {
                 text = Cow::Owned(text.replace(secret, REDACTED));
             }
         }
-        match TOKEN.replace_all(&text, REDACTED) {
-            Cow::Borrowed(_) => text,
-            Cow::Owned(redacted) => Cow::Owned(redacted),
+        for shape in &SHAPES {
+            if let Cow::Owned(redacted) = shape.redact(&text) {
+                text = Cow::Owned(redacted);
+            }
         }
+        text
     }
 }
 
 impl fmt::Debug for Redactor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Redactor").finish_non_exhaustive()
+    }
+}
+
+fn holds(text: &str, part: &str) -> bool {
+    memmem::find(text.as_bytes(), part.as_bytes()).is_some()
+}
+
+/// What one kind of secret looks like.
+struct Shape {
+    /// Every match holds one of these, so text without them costs no compiling.
+    hints: &'static [&'static str],
+    /// The groups `before` and `after` are kept.
+    pattern: &'static str,
+    regex: OnceLock<Regex>,
+}
+
+impl Shape {
+    const fn new(hints: &'static [&'static str], pattern: &'static str) -> Self {
+        Self { hints, pattern, regex: OnceLock::new() }
+    }
+
+    fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        if !self.hints.iter().any(|hint| holds(text, hint)) {
+            return Cow::Borrowed(text);
+        }
+        let regex = self.regex.get_or_init(|| Regex::new(self.pattern).expect("a valid pattern"));
+        regex.replace_all(text, format!("${{before}}{REDACTED}${{after}}"))
+    }
+}
+
+static SHAPES: [Shape; 13] = [
+    // A whole block, whatever its lines are prefixed with, or else one that lost its end.
+    Shape::new(
+        &["PRIVATE KEY"],
+        r"(?x) -----BEGIN[A-Z0-9\ ]*\ PRIVATE\ KEY(?:\ BLOCK)?-----
+          (?: (?:-{0,4}[^-])*? [A-Za-z0-9+/]{40} (?:-{0,4}[^-])* -{5,}END[A-Z0-9\ ]*-----
+            | (?: (?:[\ \t\r\n]|\\[rn])+ [A-Za-z0-9+/=]{16,} )+ )",
+    ),
+    Shape::new(
+        &["ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_"],
+        r"(?x-u) ghs_\d+_[\w-]{8,}(?:\.[\w-]+)* | gh[pousr]_[A-Za-z0-9]{20}\w* | github_pat_\w{20,}",
+    ),
+    Shape::new(&["lin_api_", "lin_oauth_", "lin_wh_"], r"lin_(?:api|oauth|wh)_[A-Za-z0-9]{20,}"),
+    // Anthropic and OpenAI.
+    Shape::new(
+        &["sk-"],
+        r"(?-u)sk-(?:ant|proj|svcacct)-[\w-]{20,}|\bsk-(?:admin-[\w-]{40,}|\w{32,})",
+    ),
+    Shape::new(&["npm_"], r"npm_[A-Za-z0-9]{36,}"),
+    Shape::new(
+        &["xox", "xapp-", "hooks.slack.com"],
+        r"(?x-u) (?:xox[a-z]|xapp)-\d[\w-]{10,} | (?<before>hooks\.slack\.com/[a-z]+/)[\w/]{20,}",
+    ),
+    Shape::new(&["AKIA", "ASIA"], r"(?-u)\bA[KS]IA[A-Z0-9]{16}\b"),
+    Shape::new(
+        &[
+            "secret_access_key",
+            "SECRET_ACCESS_KEY",
+            "ecretAccessKey",
+            "ession_token",
+            "ESSION_TOKEN",
+        ],
+        r#"(?i-u)(?<before>(?:secret_?access_?key|session_token)["' ]*[:=]["' ]*)[a-z0-9+/=]{40,}"#,
+    ),
+    // A JSON Web Token.
+    Shape::new(&["eyJ"], r"(?-u)eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*"),
+    // `x-access-token:` and any token in base64, which is how git sends one.
+    Shape::new(&["eC1hY2Nlc3MtdG9rZW46"], r"eC1hY2Nlc3MtdG9rZW46[A-Za-z0-9+/]+=*"),
+    // A plain word or a variable after the scheme is prose or code.
+    Shape::new(
+        &["uthorization", "UTHORIZATION"],
+        r#"(?x-u) (?<before> (?i:authorization) ["'\ ]*[:=]["'\ ]* (?i:bearer|basic|token)\ + )
+           (?: [\w+/=~.-]{20} | [\w+/~.-]* (?:\d|[a-z][A-Z]) [\w+/=~.-]{4} ) [\w+/=~.-]*"#,
+    ),
+    Shape::new(
+        &["uthorization", "UTHORIZATION"],
+        r#"(?i-u)(?<before>authorization["']?: *["']?)[a-z0-9+/=-]{32,}"#,
+    ),
+    // A password in a URL, or a name there that is as long as a token.
+    Shape::new(
+        &["@"],
+        r#"(?x) (?<before>://) (?: [^\x00-\x20/:@"'<>]* : [^\x00-\x20/"<>${*] [^\x00-\x20/"<>]*
+                                 | [A-Za-z0-9_%-]{20,} ) (?<after>@)"#,
+    ),
+];
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    /// Fills in `§`, so that nothing in this file looks like a real token to a scanner.
+    fn redact(text: &str) -> String {
+        Redactor::default().redact(&text.replace('§', &"Made4Up0".repeat(5))).into_owned()
+    }
+
+    #[test]
+    fn tokens_go_whole() {
+        for token in [
+            "ghp_§",
+            "ghs_123456_eyJ§.eyJ§.a-§_b",
+            "github_pat_11_§",
+            "lin_api_§",
+            "sk-ant-api03-§-AA",
+            "sk-proj-§_x",
+            "sk-§",
+            "npm_§",
+            "xoxb-12-34-§",
+            concat!("AKIA", "MADEUP00MADEUP00"),
+            "eyJ§.eyJ§.§",
+            "eC1hY2Nlc3MtdG9rZW46§==",
+            "-----BEGIN RSA PRIVATE KEY-----\r\n> §\r\n> ab==\r\n> -----END RSA PRIVATE KEY-----",
+            r"-----BEGIN PRIVATE KEY-----\n§\n-----END PRIVATE KEY-----",
+            "-----BEGIN OPENSSH PRIVATE KEY-----\n§\n§",
+        ] {
+            assert_eq!(redact(&format!("Use {token}. Done")), "Use [redacted]. Done", "{token}");
+        }
+    }
+
+    #[test]
+    fn the_place_of_a_secret_stays() {
+        for (text, expected) in [
+            ("> Authorization: Bearer abc123.def456", "> Authorization: Bearer [redacted]"),
+            ("AUTHORIZATION: basic dXNlcjpwYXNz", "AUTHORIZATION: basic [redacted]"),
+            (r#"{"authorization": "§"}"#, r#"{"authorization": "[redacted]"}"#),
+            ("postgres://ana:p@ss@db/shop", "postgres://[redacted]@db/shop"),
+            ("https://x-access-token:ghs_§@host/a", "https://[redacted]@host/a"),
+            ("https://§@host/a", "https://[redacted]@host/a"),
+            ("AWS_SECRET_ACCESS_KEY=§", "AWS_SECRET_ACCESS_KEY=[redacted]"),
+            ("hooks.slack.com/services/T0/B0/§", "hooks.slack.com/services/[redacted]"),
+        ] {
+            assert_eq!(redact(text), expected);
+        }
+    }
+
+    #[test]
+    fn code_and_prose_stay() {
+        for text in [
+            "fn highs_and_lows_of_the_whole_season()",
+            "task-list-item-checkbox-with-a-long-class-name",
+            "npm_config_registry npm_package_version",
+            "Authorization: Bearer ${token}, or Authorization: basic authentication",
+            "authorization: self.config.authorization_header,",
+            "authorization: OAuth2Credentials,",
+            "ssh://git@host/a https://host:8080/@scope https://ana:${PASSWORD}@host",
+            r#"("-----BEGIN PRIVATE KEY-----", "-----END PRIVATE KEY-----")"#,
+            "commit 0a1b2c3d4e5f60718293a4b5c6d7e8f901234567",
+        ] {
+            assert_eq!(redact(text), text);
+        }
+    }
+
+    #[test]
+    fn a_secret_inside_another_leaves_nothing_showing() {
+        let redactor = Redactor::default();
+        for secret in ["password\n", "password-and-more", "short"] {
+            redactor.clone().learn(secret);
+        }
+        assert_eq!(redactor.redact("password-and-more, short"), "[redacted], short");
+    }
+
+    #[test]
+    fn near_misses_by_the_megabyte_are_read_once() {
+        for piece in ["-----BEGIN PRIVATE KEY-----\n", "eyJ", "://a:b", "Authorization: "] {
+            let text = piece.repeat((1 << 20) / piece.len()) + " @";
+            assert!(redact(&text) == text, "{piece}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn no_surroundings_hide_a_token(before in ".{0,20}", after in ".{0,20}") {
+            let redacted = redact(&[&before, "ghp_§", &after].concat());
+            prop_assert!(!redacted.contains("Made4Up0"));
+        }
     }
 }

@@ -1,8 +1,14 @@
 //! What a person can name on the command line.
 
-use std::fmt;
+use std::{fmt, str::FromStr};
 
-use crate::id::{PrRef, TicketKey};
+use url::Url;
+
+use crate::{
+    id::{PrNumber, PrRef, TicketKey},
+    redact::Redactor,
+    text::markdown::clip,
+};
 
 /// A ticket or a pull request.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,6 +24,131 @@ impl fmt::Display for Target {
         match self {
             Self::Ticket(key) => key.fmt(f),
             Self::Pr(pr) => pr.fmt(f),
+        }
+    }
+}
+
+/// Text that names neither a ticket nor a pull request.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "{0:?} is not a ticket or a pull request; give a ticket id (ENG-12), a ticket URL \
+     (https://linear.app/acme/issue/ENG-12), a pull request URL \
+     (https://github.com/acme/shop/pull/7) or acme/shop#7"
+)]
+pub struct InvalidTarget(String);
+
+impl FromStr for Target {
+    type Err = InvalidTarget;
+
+    fn from_str(text: &str) -> Result<Self, InvalidTarget> {
+        let text = unwrapped(text);
+        let ticket = || text.parse().ok().or_else(|| ticket_url(text)).map(Self::Ticket);
+        let short = || text.split_once('#').and_then(|(repo, number)| pr(repo, number));
+        let target = short().or_else(|| PrRef::from_url(text)).map(Self::Pr).or_else(ticket);
+        target.ok_or_else(|| InvalidTarget(clip(&Redactor::default().redact(text), 200).into()))
+    }
+}
+
+impl PrRef {
+    /// Reads the address of a pull request's page, or of a tab of it, on any host.
+    pub fn from_url(url: &str) -> Option<Self> {
+        let url = web_url(unwrapped(url))?;
+        match url.path_segments()?.take(4).collect::<Vec<_>>()[..] {
+            [owner, name, kind, number] if kind.eq_ignore_ascii_case("pull") => {
+                pr(&format!("{owner}/{name}"), number)
+            }
+            _ => None,
+        }
+    }
+}
+
+/// Chat and mail programs put angle brackets round an address.
+fn unwrapped(text: &str) -> &str {
+    text.trim().trim_start_matches('<').trim_end_matches('>').trim()
+}
+
+/// Browsers show an address without its scheme, and people copy it so.
+fn web_url(text: &str) -> Option<Url> {
+    let scheme = if text.contains("://") { "" } else { "https://" };
+    let url = Url::parse(&format!("{scheme}{text}")).ok()?;
+    matches!(url.scheme(), "http" | "https").then_some(url)
+}
+
+fn pr(repo: &str, number: &str) -> Option<PrRef> {
+    let number = number.trim().parse().ok().filter(|&number| number > 0)?;
+    Some(PrRef { repo: repo.parse().ok()?, number: PrNumber(number) })
+}
+
+fn ticket_url(text: &str) -> Option<TicketKey> {
+    let url = web_url(text)?;
+    let path: Vec<_> = url.path_segments()?.take(3).collect();
+    let keys = path.windows(2).filter(|pair| pair[0].eq_ignore_ascii_case("issue"));
+    keys.map(|pair| pair[1].parse()).find_map(Result::ok)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn read(text: &str) -> Option<String> {
+        text.parse::<Target>().ok().map(|target| target.to_string())
+    }
+
+    #[test]
+    fn tickets() {
+        for text in [
+            " eng-12\r\n",
+            "https://linear.app/acme/issue/ENG-12",
+            "<https://linear.app/acme/issue/eng-12/undo-eng-13?noRedirect=1#comment-5>",
+            "linear.app/issue/ENG-12/",
+        ] {
+            assert_eq!(read(text).as_deref(), Some("ENG-12"), "{text}");
+        }
+    }
+
+    #[test]
+    fn pull_requests() {
+        for text in [
+            "Acme/Shop#7",
+            "https://github.com/acme/shop/pull/7/",
+            "https://github.com/acme/shop/pull/7/files?w=1#diff-0a",
+            " <https://git.example.com:8443/acme/shop/pull/7#issuecomment-9> ",
+            "github.com/acme/shop/pull/7#8",
+        ] {
+            assert_eq!(read(text).as_deref(), Some("acme/shop#7"), "{text}");
+        }
+    }
+
+    #[test]
+    fn neither() {
+        for text in [
+            "",
+            "#7",
+            "acme/shop",
+            "acme/shop#0",
+            "https://github.com/acme/shop/issues/7",
+            "https://github.com/acme/shop/pull/new/eng-12",
+            "https://linear.app/acme/project/cart-12",
+            "ftp://github.com/acme/shop/pull/7",
+        ] {
+            assert_eq!(read(text), None, "{text}");
+        }
+        insta::assert_snapshot!("7".parse::<Target>().unwrap_err(), @r#""7" is not a ticket or a pull request; give a ticket id (ENG-12), a ticket URL (https://linear.app/acme/issue/ENG-12), a pull request URL (https://github.com/acme/shop/pull/7) or acme/shop#7"#);
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_target_reads_back(
+            start in "(https://h/a/b/pull/7|https://h/a/issue/E-1|a/b#1|e-1)",
+            rest in "[0-9/#?<>é -]{0,4}",
+        ) {
+            if let Some(shown) = read(&(start + &rest)) {
+                prop_assert_eq!(read(&shown), Some(shown));
+            }
         }
     }
 }

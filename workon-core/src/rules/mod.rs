@@ -1,1 +1,4 @@
 //! Pure rules: facts and policy in, a judgement out.
+
+pub mod ci_log;
+pub mod scope;

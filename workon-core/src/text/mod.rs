@@ -1,1 +1,4 @@
 //! Everything that a person or the agent reads.
+
+pub mod markdown;
+pub mod naming;

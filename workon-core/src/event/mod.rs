@@ -1,9 +1,12 @@
 //! The events that a dispatcher sends. Each means "look again".
 
+mod parse;
+
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::parse::{MAX_EVENT_BYTES, parse_time};
 use crate::{
     Timestamp,
     id::{PrRef, RepoSlug, TicketKey},

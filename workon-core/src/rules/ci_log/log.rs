@@ -1,0 +1,78 @@
+//! The structure of a job's log.
+
+use std::sync::LazyLock;
+
+use memchr::memmem;
+use regex::Regex;
+
+use super::{excerpt, signs::regex};
+use crate::{redact::Redactor, text::markdown::one_line};
+
+const RUN: &str = "##[group]Run ";
+const END_GROUP: &str = "##[endgroup]";
+
+static TIMESTAMP: LazyLock<Regex> =
+    LazyLock::new(|| regex(r"(?m)^\x{feff}?(?-u:\d{4}-\d\d-\d\dT[\d:.]+Z) ?|\x{feff}"));
+
+static COLOUR: LazyLock<Regex> = LazyLock::new(|| {
+    regex(r"\x1b(?:\[[ -?]*[@-~]|\][^\x07\x1b\n]*|[ -/]*[0-~])|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
+});
+
+static CARRIAGE_RETURN: LazyLock<Regex> = LazyLock::new(|| regex(r"\r+\n?"));
+
+/// What only the runner's own account of a step has, unlike a group that a script opens.
+static SETTINGS: LazyLock<Regex> = LazyLock::new(|| regex(r"(?m)^(?:shell: |with:$|env:$)"));
+
+/// The log as a person would see it. Colour goes before secrets do, as it can split one.
+pub(super) fn clean(log: &str, redactor: &Redactor) -> String {
+    let mut log = TIMESTAMP.replace_all(log, "").into_owned();
+    log = COLOUR.replace_all(&log, "").into_owned();
+    log = CARRIAGE_RETURN.replace_all(&log, "\n").into_owned();
+    redactor.redact(&log).into_owned()
+}
+
+/// What one step ran and printed.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Step<'a> {
+    command: Option<&'a str>,
+    /// Without the runner's echo of the script and its environment, which can say anything.
+    pub output: &'a str,
+}
+
+impl Step<'_> {
+    /// The command, and the output from a few lines before the one at byte `at`.
+    pub fn excerpt(&self, at: usize, lines_before: usize) -> String {
+        let end =
+            find(&self.output[at..], "\nPost job cleanup.").map_or(self.output.len(), |n| at + n);
+        let lines = excerpt::around(&self.output[..end], at, lines_before);
+        match self.command {
+            Some(command) => format!("$ {}\n{lines}", one_line(&excerpt::line(command))),
+            None => lines,
+        }
+    }
+}
+
+/// The steps that the runner marked with an error, or else the whole log as one step.
+pub(super) fn failed_steps(log: &str) -> Vec<Step<'_>> {
+    let mut steps = Vec::new();
+    let (mut command, mut from) = (None, 0);
+    let mut starts = memmem::find_iter(log.as_bytes(), RUN).peekable();
+    while let Some(start) = starts.next() {
+        let group = &log[start..starts.peek().copied().unwrap_or(log.len())];
+        if let Some(end) = find(group, END_GROUP).filter(|&end| SETTINGS.is_match(&group[..end])) {
+            steps.push(Step { command, output: &log[from..start] });
+            command = group[RUN.len()..].lines().next();
+            from = start + end + END_GROUP.len();
+        }
+    }
+    steps.push(Step { command, output: &log[from..] });
+    steps.retain(|step| find(step.output, "##[error]").is_some());
+    if steps.is_empty() {
+        steps.push(Step { command: None, output: log });
+    }
+    steps
+}
+
+pub(super) fn find(text: &str, part: &str) -> Option<usize> {
+    memmem::find(text.as_bytes(), part.as_bytes())
+}

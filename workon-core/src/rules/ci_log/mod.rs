@@ -1,0 +1,105 @@
+//! Why a check failed, and the part of its log that shows it.
+
+mod excerpt;
+mod log;
+mod signs;
+#[cfg(test)]
+mod tests;
+
+use std::fmt::Write as _;
+
+use self::log::Step;
+use crate::{
+    facts::{Check, Conclusion, Evidence},
+    redact::Redactor,
+};
+
+/// What a failed check comes down to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Diagnosis {
+    /// What kind of failure it is.
+    pub failure: Failure,
+    /// At most 200 lines and 32 KiB around the first real error, without secrets.
+    pub excerpt: String,
+}
+
+/// A kind of failure. The text is a short noun phrase for a person, such as "a network error".
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Failure {
+    /// Running it again may be enough.
+    Flaky(&'static str),
+    /// No change to the code can mend it.
+    NotOurs(&'static str),
+    /// A compiler, a test or a linter objects.
+    Code,
+    /// Nothing was recognised.
+    Unknown,
+}
+
+/// Works out why a check failed.
+pub fn diagnose(check: &Check, evidence: &Evidence, redactor: &Redactor) -> Diagnosis {
+    let remarks = log::clean(&remarks(evidence), redactor);
+    let log = log::clean(evidence.log.as_deref().unwrap_or_default(), redactor);
+    let has_log = !log.trim().is_empty();
+    let (shown, excerpt) = if has_log {
+        read_log(&log)
+    } else {
+        (read_remarks(evidence, &remarks), excerpt::around(&remarks, 0, 0))
+    };
+
+    let failed_step = evidence.steps.iter().find(|step| step.failed);
+    let never_started = check.run().is_some() && evidence.steps.is_empty() && !has_log;
+    let failure = match (check.conclusion, signs::of_the_runner(&remarks)) {
+        (Some(Conclusion::TimedOut), _) => Failure::Flaky("a timeout"),
+        (Some(Conclusion::Cancelled), runner) => runner.unwrap_or(Failure::Flaky("a cancellation")),
+        (Some(Conclusion::ActionRequired), _) => Failure::NotOurs("a step that needs a person"),
+        (Some(Conclusion::StartupFailure), runner) => {
+            runner.unwrap_or(Failure::NotOurs("a workflow that could not start"))
+        }
+        (_, Some(runner)) if !(has_log && shown == Failure::Code) => runner,
+        _ if shown != Failure::Unknown => shown,
+        _ if never_started => Failure::NotOurs("a job that never started (usually billing)"),
+        _ if failed_step.is_some_and(|step| signs::moves_files(&step.name)) => signs::TRANSFER,
+        _ => Failure::Unknown,
+    };
+    Diagnosis { failure, excerpt }
+}
+
+/// An error in the code counts in any step that failed. Anything else counts only in the first,
+/// since later steps often fail for want of what it should have made.
+fn read_log(log: &str) -> (Failure, String) {
+    let steps = log::failed_steps(log);
+    let code = |step: &Step<'_>| Some(step.excerpt(signs::code_error(step.output)?, 40));
+    if let Some(excerpt) = steps.iter().find_map(code) {
+        return (Failure::Code, excerpt);
+    }
+    let step = steps.first().copied().unwrap_or_default();
+    match signs::other_error(step.output) {
+        Some((failure, at)) => (failure, step.excerpt(at, 40)),
+        None => (Failure::Unknown, step.excerpt(signs::best_guess(step.output), 120)),
+    }
+}
+
+fn read_remarks(evidence: &Evidence, remarks: &str) -> Failure {
+    // The forge files its remarks on a whole job under `.github`.
+    let mut places = evidence.annotations.iter().filter(|annotation| annotation.line.is_some());
+    let in_code = places.any(|place| !place.path.is_empty() && !place.path.starts_with(".github"));
+    if in_code || signs::code_error(remarks).is_some() {
+        return Failure::Code;
+    }
+    signs::other_error(remarks).map_or(Failure::Unknown, |(failure, _)| failure)
+}
+
+/// The annotations, then the summary, which can be long enough to crowd them out.
+fn remarks(evidence: &Evidence) -> String {
+    let mut text = String::new();
+    for annotation in &evidence.annotations {
+        let _ = match (annotation.path.as_str(), annotation.line) {
+            ("" | ".github", _) => Ok(()),
+            (path, Some(line)) => write!(text, "{path}:{line}: "),
+            (path, None) => write!(text, "{path}: "),
+        };
+        text.extend([&annotation.message, "\n"]);
+    }
+    text + &evidence.summary
+}
