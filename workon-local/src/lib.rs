@@ -2,10 +2,12 @@
 
 mod agent;
 mod excerpt;
+mod git;
 mod runner;
 mod sandbox;
 mod shell;
 
 pub use agent::LocalAgent;
+pub use git::{GitCredentials, LocalGit};
 pub use runner::{AgentKind, AgentSettings, Runner};
 pub use shell::LocalShell;

@@ -1,0 +1,158 @@
+//! Makes commits: whose they are, whether they are signed, and their trailers.
+
+use std::{collections::HashMap, ffi::OsStr};
+
+use workon_core::{
+    facts::Author,
+    id::Sha,
+    ports::{NewCommit, PortError, PortResult},
+};
+
+use super::{
+    clone::BareClone,
+    history::Commit,
+    process::{Call, fields, object_id},
+};
+
+/// The name and address on commits that are never pushed.
+pub(super) const NOBODY: [&str; 2] = ["workon", "workon@localhost"];
+
+/// Writes commits into a clone.
+pub(super) struct Committer<'a> {
+    clone: &'a BareClone<'a>,
+    /// Variables for the parts of an identity that git does not know already.
+    identity: Vec<(String, String)>,
+    sign: bool,
+}
+
+impl<'a> Committer<'a> {
+    /// Commits as the user if git knows who that is, and otherwise as the account.
+    pub async fn new(clone: &'a BareClone<'a>, account: &Author) -> PortResult<Self> {
+        let listing = clone.git("config --list -z").run().await?;
+        let entries: Vec<_> = fields(&listing).map(String::from_utf8_lossy).collect();
+        let config: HashMap<_, _> =
+            entries.iter().map(|entry| entry.split_once('\n').unwrap_or((entry, "true"))).collect();
+        let set = |key: &str| config.get(key).is_some_and(|value| !value.is_empty());
+        let exported = |name: &str| {
+            clone.runner.environment.get(OsStr::new(name)).is_some_and(|value| !value.is_empty())
+        };
+
+        let login = format!("{}{}", account.login, if account.bot { "[bot]" } else { "" });
+        let mut identity = Vec::new();
+        for (variable, role, part, fallback) in parts(&login, &noreply(&login, clone)) {
+            let known = exported(&variable)
+                || set(&format!("{role}.{part}"))
+                || set(&format!("user.{part}"))
+                || (part == "email" && exported("EMAIL"));
+            if !known {
+                identity.push((variable, fallback));
+            }
+        }
+        let sign = config.get("commit.gpgsign").is_some_and(|value| {
+            !["", "false", "no", "off", "0"].contains(&value.to_ascii_lowercase().as_str())
+        });
+        Ok(Self { clone, identity, sign })
+    }
+
+    /// Makes commits that are never pushed, and so cannot fail for want of a signing key.
+    pub fn private(clone: &'a BareClone<'a>) -> Self {
+        let identity = parts(NOBODY[0], NOBODY[1]).map(|(variable, .., value)| (variable, value));
+        Self { clone, identity: identity.collect(), sign: false }
+    }
+
+    pub async fn write(&self, tree: &Sha, parents: &[&Sha], message: &str) -> PortResult<Sha> {
+        self.finish(self.call(tree, parents, message)).await
+    }
+
+    pub async fn write_new(
+        &self,
+        tree: &Sha,
+        parents: &[&Sha],
+        new: &NewCommit,
+    ) -> PortResult<Sha> {
+        self.write(tree, parents, &with_trailers(&new.message, &new.trailers)).await
+    }
+
+    /// Makes a commit again on another parent, keeping its author and message.
+    pub async fn replay(&self, old: &Commit, tree: &Sha, parent: &Sha) -> PortResult<Sha> {
+        let [name, email, date] = &old.author;
+        let call = self.call(tree, &[parent], &old.message).env("GIT_AUTHOR_NAME", name);
+        self.finish(call.env("GIT_AUTHOR_EMAIL", email).env("GIT_AUTHOR_DATE", format!("@{date}")))
+            .await
+    }
+
+    fn call(&self, tree: &Sha, parents: &[&Sha], message: &str) -> Call<'a> {
+        let message = self.clone.runner.redactor.redact(message).replace('\0', "");
+        let call = self.clone.git("commit-tree").args(self.sign.then_some("-S")).arg(tree.as_str());
+        let call = call.args(parents.iter().flat_map(|parent| ["-p", parent.as_str()]));
+        let call = self.identity.iter().fold(call, |call, (name, value)| call.env(name, value));
+        call.input(format!("{}\n", message.trim()))
+    }
+
+    async fn finish(&self, call: Call<'_>) -> PortResult<Sha> {
+        let output = call.output().await?;
+        match output.code {
+            Some(0) => object_id(&output.stdout),
+            Some(_) if self.sign => Err(PortError::misconfigured(format!(
+                "{}\nLet your signing key work without a prompt, or turn commit.gpgSign off.",
+                output.error()
+            ))),
+            _ => Err(output.error()),
+        }
+    }
+}
+
+/// The variable, role, part and value of each of the four parts of a commit's identity.
+fn parts(
+    name: &str,
+    email: &str,
+) -> impl Iterator<Item = (String, &'static str, &'static str, String)> {
+    ["author", "committer"].into_iter().flat_map(move |role| {
+        [("name", name), ("email", email)].map(|(part, value)| {
+            (format!("GIT_{role}_{part}").to_uppercase(), role, part, value.to_owned())
+        })
+    })
+}
+
+fn noreply(login: &str, clone: &BareClone) -> String {
+    let url = url::Url::parse(&clone.repo.clone_url).ok();
+    let host = url.as_ref().and_then(url::Url::domain).unwrap_or("github.com");
+    format!("{login}@users.noreply.{host}")
+}
+
+/// The message with those of the trailers that it lacks, all in one closing block.
+pub(super) fn with_trailers(message: &str, trailers: &[String]) -> String {
+    let mut message = message.trim().replace("\r\n", "\n");
+    let is_trailer = |line: &str| {
+        line.split_once(": ").is_some_and(|(key, _)| {
+            !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+        })
+    };
+    for trailer in trailers {
+        let last = message.rsplit_once("\n\n").map(|(_, last)| last);
+        match last.filter(|last| last.lines().all(is_trailer)) {
+            Some(block) if block.lines().any(|line| line == trailer) => {}
+            Some(_) => message = format!("{message}\n{trailer}"),
+            None => message = format!("{message}\n\n{trailer}"),
+        }
+    }
+    message
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn trailers_end_up_once_in_the_last_paragraph() {
+        for (message, expected) in [
+            ("fix: it", "fix: it\n\nA: 1\nB: 2"),
+            ("Fix\r\n\r\nWhy.\r\n", "Fix\n\nWhy.\n\nA: 1\nB: 2"),
+            ("Fix\n\nSigned-off-by: Ana", "Fix\n\nSigned-off-by: Ana\nA: 1\nB: 2"),
+            ("Fix\n\nB: 2\n", "Fix\n\nB: 2\nA: 1"),
+            ("Fix\n\nA: 1\n\nSee this: why", "Fix\n\nA: 1\n\nSee this: why\n\nA: 1\nB: 2"),
+        ] {
+            assert_eq!(with_trailers(message, &["A: 1".into(), "B: 2".into()]), expected);
+        }
+    }
+}

@@ -1,0 +1,199 @@
+//! The [`Git`] port, on the git command line.
+//!
+//! ```text
+//! <home>/repos/<repo>.git   a bare clone, which agents may read
+//! <home>/worktrees/<item>   an item's files, which its agent may write
+//! <home>/git/               locks, indexes and notes, which only workon sees
+//! ```
+//!
+//! Nothing in a worktree is trusted, least of all its `.git`. That is a throw-away repository for
+//! the agent, which borrows the clone's objects. workon's git never opens it: it works from a
+//! private git folder, and the agent's commits are read as data and checked on their way in.
+
+mod authoring;
+mod clone;
+mod conflicts;
+mod environment;
+mod files;
+mod history;
+mod lock;
+mod process;
+mod remote;
+mod worktree;
+
+use std::{ffi::OsString, fmt, path::PathBuf, sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use secrecy::SecretString;
+use workon_core::{
+    facts::Repo,
+    id::{Branch, Digest, RepoSlug, Sha},
+    ports::{Conflict, FileStat, Git, Merge, NewCommit, PortResult, Push, Workspace},
+    redact::Redactor,
+};
+
+use self::{clone::BareClone, process::Runner, remote::Remote, worktree::Worktree};
+
+/// Gives git its token.
+#[async_trait]
+pub trait GitCredentials: Send + Sync {
+    /// A token that is good now. It is asked for before each fetch and push over HTTP.
+    async fn token(&self, repo: &RepoSlug) -> PortResult<SecretString>;
+}
+
+/// A token that does not expire.
+#[async_trait]
+impl GitCredentials for SecretString {
+    async fn token(&self, _: &RepoSlug) -> PortResult<SecretString> {
+        Ok(self.clone())
+    }
+}
+
+/// Clones and worktrees on this machine, made with git 2.39 or later.
+///
+/// The user's own git configuration applies, except for hooks, credential helpers and URL rewrites.
+pub struct LocalGit {
+    home: PathBuf,
+    runner: Runner,
+    credentials: Arc<dyn GitCredentials>,
+}
+
+impl LocalGit {
+    /// Keeps everything under `home`. Nothing is read, written or run until the first call.
+    ///
+    /// Of `environment`, git gets only what locates programs, configuration, proxies,
+    /// certificates and signing keys. `redactor` learns each token that git is given.
+    pub fn new(
+        home: impl Into<PathBuf>,
+        environment: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
+        redactor: Redactor,
+        credentials: Arc<dyn GitCredentials>,
+    ) -> Self {
+        let home = home.into();
+        let environment = environment.into_iter().map(|(name, value)| (name.into(), value.into()));
+        Self {
+            home: std::path::absolute(&home).unwrap_or(home),
+            runner: Runner::new(environment.collect(), redactor),
+            credentials,
+        }
+    }
+
+    /// Sets how long one git process may run, or a lock be waited for. The default is 30 minutes.
+    #[must_use]
+    pub fn with_timeout(mut self, timeout: Duration) -> Self {
+        self.runner.timeout = timeout;
+        self
+    }
+
+    /// The folder of the clones. A sandbox must let the agent read it, and not write it.
+    pub fn repos(&self) -> PathBuf {
+        self.home.join("repos")
+    }
+
+    /// The major and minor version of git. A missing or old one is an error with the remedy.
+    pub async fn version(&self) -> PortResult<(u32, u32)> {
+        self.runner.version().await
+    }
+
+    fn clone_of<'a>(&'a self, repo: &'a Repo) -> BareClone<'a> {
+        BareClone::new(self, repo)
+    }
+
+    async fn worktree<'a>(&'a self, at: &'a Workspace) -> PortResult<Worktree<'a>> {
+        Worktree::lock(self, at).await
+    }
+}
+
+impl fmt::Debug for LocalGit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("LocalGit").field("home", &self.home).finish_non_exhaustive()
+    }
+}
+
+#[async_trait]
+impl Git for LocalGit {
+    fn path(&self, at: &Workspace) -> PathBuf {
+        self.home.join("worktrees").join(files::name_for(at.item.as_str()))
+    }
+
+    async fn fetch(&self, repo: &Repo, branches: &[Branch]) -> PortResult<Vec<Option<Sha>>> {
+        Remote::new(self, repo)?.fetch(branches).await
+    }
+
+    async fn is_ancestor(&self, repo: &Repo, ancestor: &Sha, commit: &Sha) -> PortResult<bool> {
+        self.clone_of(repo).having(&[ancestor, commit]).await?.is_ancestor(ancestor, commit).await
+    }
+
+    async fn messages(&self, repo: &Repo, base: &Sha, head: &Sha) -> PortResult<Vec<String>> {
+        let commits = self.clone_of(repo).having(&[base, head]).await?.log(head, &[base]).await?;
+        Ok(commits.into_iter().map(|commit| commit.message).collect())
+    }
+
+    async fn diffstat(&self, repo: &Repo, base: &Sha, head: &Sha) -> PortResult<Vec<FileStat>> {
+        self.clone_of(repo).having(&[base, head]).await?.diffstat(base, head).await
+    }
+
+    async fn read(&self, repo: &Repo, commit: &Sha, paths: &[&str]) -> PortResult<Option<String>> {
+        self.clone_of(repo).having(&[commit]).await?.read(commit, paths).await
+    }
+
+    async fn conflicts(&self, repo: &Repo, head: &Sha, other: &Sha) -> PortResult<Vec<Conflict>> {
+        let merged = self.clone_of(repo).having(&[head, other]).await?.merge(head, other).await?;
+        Ok(merged.conflicts)
+    }
+
+    async fn checkout(&self, at: &Workspace, commit: &Sha) -> PortResult<Option<String>> {
+        self.worktree(at).await?.checkout(commit).await
+    }
+
+    async fn is_intact(&self, at: &Workspace) -> PortResult<bool> {
+        self.worktree(at).await?.is_intact().await
+    }
+
+    async fn dependencies(&self, at: &Workspace) -> PortResult<Digest> {
+        self.worktree(at).await?.dependencies().await
+    }
+
+    async fn mark_byproducts(&self, at: &Workspace) -> PortResult<()> {
+        self.worktree(at).await?.mark_byproducts().await
+    }
+
+    async fn commit(&self, at: &Workspace, since: &Sha, new: &NewCommit) -> PortResult<Sha> {
+        self.worktree(at).await?.commit(since, new).await
+    }
+
+    async fn merge(&self, at: &Workspace, other: &Sha, new: &NewCommit) -> PortResult<Merge> {
+        self.worktree(at).await?.merge(other, new).await
+    }
+
+    async fn with_markers(&self, at: &Workspace, paths: &[String]) -> PortResult<Vec<String>> {
+        self.worktree(at).await?.with_markers(paths).await
+    }
+
+    async fn linearize(
+        &self,
+        at: &Workspace,
+        onto: &Sha,
+        new: &NewCommit,
+    ) -> PortResult<Option<Sha>> {
+        self.worktree(at).await?.linearize(onto, new).await
+    }
+
+    async fn push(
+        &self,
+        repo: &Repo,
+        branch: &Branch,
+        commit: &Sha,
+        expected: Option<&Sha>,
+    ) -> PortResult<Push> {
+        Remote::new(self, repo)?.push(branch, commit, expected).await
+    }
+
+    async fn has_unpushed(&self, at: &Workspace) -> PortResult<bool> {
+        self.worktree(at).await?.has_unpushed().await
+    }
+
+    async fn remove(&self, at: &Workspace) -> PortResult<()> {
+        self.worktree(at).await?.remove().await
+    }
+}

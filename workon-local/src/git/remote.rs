@@ -1,0 +1,213 @@
+//! Fetching and pushing: the only calls that get the token.
+
+use std::{collections::BTreeSet, fs, path::Path};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use secrecy::ExposeSecret;
+use url::Url;
+use workon_core::{
+    facts::Repo,
+    id::{Branch, Sha},
+    ports::{ErrorKind, PortError, PortResult, Push},
+};
+
+use super::{
+    GitCredentials, LocalGit,
+    clone::BareClone,
+    files::At,
+    process::{Call, excerpt, object_id},
+};
+
+/// What git is given in place of the URL. It rewrites a URL only once, so the user's `insteadOf`
+/// rules never see the real one.
+const ALIAS: &str = "workon-remote:origin";
+
+/// A clone and the repository that it follows.
+pub(super) struct Remote<'a> {
+    clone: BareClone<'a>,
+    /// `None` for a repository on this machine.
+    credentials: Option<&'a dyn GitCredentials>,
+}
+
+impl<'a> Remote<'a> {
+    pub fn new(git: &'a LocalGit, repo: &'a Repo) -> PortResult<Self> {
+        let bare = |url: &Url| url.username().is_empty() && url.password().is_none();
+        let credentials = match Url::parse(&repo.clone_url) {
+            Ok(url) if matches!(url.scheme(), "http" | "https") && bare(&url) => {
+                Some(&*git.credentials)
+            }
+            Ok(url) if url.scheme() == "file" => None,
+            Err(_) if Path::new(&repo.clone_url).is_absolute() => None,
+            _ => {
+                return Err(PortError::misconfigured(format!(
+                    "the clone URL of {} must be an http(s) URL without credentials, or a full path",
+                    repo.slug
+                )));
+            }
+        };
+        Ok(Self { clone: git.clone_of(repo), credentials })
+    }
+
+    async fn git(&self, words: &'static str) -> PortResult<Call<'a>> {
+        let url = &self.clone.repo.clone_url;
+        let call = (self.clone.git(words))
+            .config(&format!("url.{url}.insteadOf"), ALIAS)
+            .config(&format!("url.{url}.pushInsteadOf"), ALIAS)
+            .config("credential.helper", "")
+            .config("core.askPass", "");
+        let Some(credentials) = self.credentials else { return Ok(call) };
+
+        let token = credentials.token(&self.clone.repo.slug).await?;
+        let token = token.expose_secret().trim();
+        let basic = BASE64_STANDARD.encode(format!("x-access-token:{token}"));
+        self.clone.runner.redactor.learn(token);
+        self.clone.runner.redactor.learn(&basic);
+        // git prefers the setting with the longest URL, so these name the whole of it.
+        let http = |key: &str| format!("http.{url}.{key}");
+        Ok(call
+            .config(&http("extraHeader"), "")
+            .config(&http("extraHeader"), &format!("Authorization: Basic {basic}"))
+            // After a redirect, git would send the header to the new host.
+            .config(&http("followRedirects"), "false")
+            .config(&http("lowSpeedLimit"), "1")
+            .config(&http("lowSpeedTime"), "300"))
+    }
+
+    pub async fn fetch(&self, branches: &[Branch]) -> PortResult<Vec<Option<Sha>>> {
+        let lock = self.clone.lock("fetch").await?;
+        self.clone.create(&lock).await?;
+        let mut wanted: BTreeSet<_> = branches.iter().collect();
+        let mut fetched = String::new();
+        while !wanted.is_empty() {
+            let call =
+                self.git("fetch --quiet --no-tags --no-prune --no-recurse-submodules").await?;
+            let call = call.config("fetch.writeCommitGraph", "false").args(["--", ALIAS]);
+            let output = call.args(wanted.iter().map(|b| head(b))).holding(&lock).output().await?;
+            if output.code == Some(0) {
+                let path = self.clone.dir.join("FETCH_HEAD");
+                fetched = fs::read_to_string(&path).at(&path)?;
+                break;
+            }
+            // git gives up at the first branch that is absent, and names it.
+            let absent = |branch: &&Branch| {
+                let complaint = format!("fatal: couldn't find remote ref {}", head(branch));
+                let complaint = self.clone.runner.redactor.redact(&complaint);
+                output.stderr.lines().any(|line| line == complaint)
+            };
+            match wanted.iter().copied().find(absent) {
+                Some(branch) => wanted.remove(branch),
+                None => return Err(self.failure("fetch", &output.stderr)),
+            };
+        }
+
+        let tip = |branch: &Branch| {
+            let label = format!("\tbranch '{branch}' of ");
+            let line = fetched.lines().find(|line| line.contains(&label)).unwrap_or_default();
+            object_id(line.split('\t').next().unwrap_or_default().as_bytes())
+        };
+        let tips = branches.iter().map(|b| wanted.contains(b).then(|| tip(b)).transpose());
+        let tips = tips.collect::<PortResult<Vec<_>>>()?;
+        let seen: Vec<_> = branches.iter().zip(tips.iter().map(Option::as_ref)).collect();
+        self.clone.saw(&seen).await?;
+        Ok(tips)
+    }
+
+    pub async fn push(
+        &self,
+        branch: &Branch,
+        commit: &Sha,
+        expected: Option<&Sha>,
+    ) -> PortResult<Push> {
+        self.clone.require(&[commit]).await?;
+        self.push_large_files(commit).await?;
+        let target = head(branch);
+        let call = self.git("push --porcelain --no-verify --no-follow-tags").await?;
+        let output = (call.arg("--recurse-submodules=no"))
+            .arg(format!("--force-with-lease={target}:{}", expected.map_or("", Sha::as_str)))
+            .args(["--", ALIAS, &format!("{commit}:{target}")])
+            .output()
+            .await?;
+        if output.code == Some(0) {
+            self.clone.saw(&[(branch, Some(commit))]).await?;
+            return Ok(Push::Landed);
+        }
+        let report = String::from_utf8_lossy(&output.stdout);
+        let report = self.clone.runner.redactor.redact(&report);
+        match report.lines().find_map(|line| line.strip_prefix("!\t")?.split_once('\t')) {
+            Some((_, summary)) => rejection(branch, summary, &output.stderr),
+            None => Err(self.failure("push to", &output.stderr)),
+        }
+    }
+
+    /// Does what the hook of Git LFS would, if its filter has stored anything.
+    async fn push_large_files(&self, commit: &Sha) -> PortResult<()> {
+        if super::files::children(&self.clone.dir.join("lfs/objects")).is_empty() {
+            return Ok(());
+        }
+        let output = self.git("lfs push origin").await?.arg(commit.as_str()).output().await?;
+        match output.code {
+            Some(0) => Ok(()),
+            _ => Err(self.failure("push large files to", &output.stderr)),
+        }
+    }
+
+    fn failure(&self, action: &str, stderr: &str) -> PortError {
+        let (kind, remedy) = diagnose(stderr);
+        let message =
+            format!("cannot {action} {}: {}\n{remedy}", self.clone.repo.slug, excerpt(stderr));
+        PortError { kind, message: message.trim_end().to_owned() }
+    }
+}
+
+fn head(branch: &Branch) -> String {
+    format!("refs/heads/{branch}")
+}
+
+/// What a failed exchange means, and the remedy.
+fn diagnose(stderr: &str) -> (ErrorKind, &'static str) {
+    let says = |phrases: &[&str]| phrases.iter().any(|phrase| stderr.contains(phrase));
+    if says(&["was archived", "invalid refspec", "error: 413", "HTTP 413"]) {
+        (ErrorKind::Refused, "")
+    } else if says(&["could not read Username", "Authentication failed", "error: 401", "HTTP 401"])
+    {
+        (ErrorKind::Misconfigured, "Check that the token is valid and has not expired.")
+    } else if says(&["error: 403", "HTTP 403"]) {
+        (
+            ErrorKind::Misconfigured,
+            "Give the token read and write access to the repository's contents.",
+        )
+    } else if says(&["certificate problem", "certificate verification failed"]) {
+        (
+            ErrorKind::Misconfigured,
+            "Name the server's certificate authority in git's http.sslCAInfo.",
+        )
+    } else if says(&["' not found", "does not appear to be a git repository"]) {
+        (ErrorKind::NotFound, "Check that the repository exists and that the token can see it.")
+    } else {
+        (ErrorKind::Transient, "")
+    }
+}
+
+/// What it means that the branch was not updated, from git's summary and the remote's words.
+fn rejection(branch: &Branch, summary: &str, stderr: &str) -> PortResult<Push> {
+    let remote: Vec<_> = stderr.lines().filter_map(|line| line.strip_prefix("remote:")).collect();
+    let reason =
+        format!("{}\n{summary}", remote.iter().map(|l| l.trim()).collect::<Vec<_>>().join("\n"));
+    let says = |phrases: &[&str]| phrases.iter().any(|phrase| reason.contains(phrase));
+    let message = format!("the push to {branch} was rejected: {}", excerpt(&reason));
+
+    let raced = says(&["cannot lock ref"])
+        && says(&["but expected", "reference already exists", "unable to resolve reference"]);
+    if raced || says(&["(stale info)", "(incorrect old value", "(reference already exists)"]) {
+        Ok(Push::Moved)
+    } else if says(&["[remote failure]", "Internal Server Error", "(unpacker error)", ".lock'"]) {
+        Err(PortError::transient(message))
+    } else if says(&["`workflow` scope", "`workflows` permission"]) {
+        Err(PortError::refused(format!(
+            "{message}\nTo let workon change .github/workflows, give its token the `workflow` \
+             scope, or its App or fine-grained token write access to Workflows."
+        )))
+    } else {
+        Err(PortError::refused(message))
+    }
+}

@@ -1,0 +1,214 @@
+//! An item's worktree: what workon knows of it, and how it is made, moved and removed.
+
+mod commit;
+mod import;
+mod inspect;
+mod merge;
+mod park;
+mod scan;
+mod view;
+
+use std::{
+    fs,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+};
+
+use serde::{Deserialize, Serialize};
+use workon_core::{
+    id::{RepoId, Sha},
+    ports::{Git, PortError, PortResult, Workspace},
+};
+
+use self::scan::Byproducts;
+use super::{
+    LocalGit,
+    clone::BareClone,
+    files::{self, At},
+    lock::Lock,
+    process::Call,
+};
+
+/// One item's worktree, locked for the length of a call.
+pub(super) struct Worktree<'a> {
+    clone: BareClone<'a>,
+    name: String,
+    dir: PathBuf,
+    /// workon's own git folder for these files: an index, and the [`State`].
+    private: PathBuf,
+    /// A place beside the worktree, so that things move in and out of it by renaming.
+    scratch: PathBuf,
+    lock: Lock,
+}
+
+/// workon's view of a worktree, which nothing in the worktree can change.
+#[derive(Serialize, Deserialize)]
+struct State {
+    repo: RepoId,
+    /// Differs each time that the worktree is made.
+    generation: String,
+    head: Sha,
+    merge: Option<Merging>,
+    byproducts: Byproducts,
+    /// Set while the files are between two commits.
+    switching: bool,
+}
+
+/// A merge in progress.
+#[derive(Serialize, Deserialize)]
+struct Merging {
+    other: Sha,
+    /// The files as the merge left them.
+    tree: Sha,
+    conflicted: Vec<String>,
+}
+
+impl State {
+    /// The commit or tree that workon last put in the worktree.
+    fn base(&self) -> &Sha {
+        self.merge.as_ref().map_or(&self.head, |merge| &merge.tree)
+    }
+}
+
+impl<'a> Worktree<'a> {
+    pub async fn lock(git: &'a LocalGit, at: &'a Workspace) -> PortResult<Self> {
+        let (name, dir) = (files::name_for(at.item.as_str()), git.path(at));
+        let lock = Lock::take(&git.home.join("git/locks").join(&name), git.runner.timeout).await?;
+        let private = git.home.join("git/items").join(&name);
+        let scratch = dir.with_file_name(format!(".{name}.scratch"));
+        files::remove(&private.join("index.lock")).await?;
+        files::remove(&scratch).await?;
+        Ok(Self { clone: git.clone_of(&at.repo), name, dir, private, scratch, lock })
+    }
+
+    /// A git that works on the files. It never looks for the worktree's `.git`.
+    fn git(&self, words: &'static str) -> Call<'_> {
+        let call = self.clone.git(words).env("GIT_DIR", &self.private).holding(&self.lock);
+        call.env("GIT_WORK_TREE", &self.dir).within(&self.dir)
+    }
+
+    /// Where a path that git gave is on disk.
+    fn file(&self, path: &[u8]) -> PathBuf {
+        self.dir.join(std::ffi::OsStr::from_bytes(path))
+    }
+
+    /// What was last recorded, whatever has become of the files.
+    fn recorded(&self) -> Option<State> {
+        let state: State =
+            serde_json::from_slice(&fs::read(self.private.join("state")).ok()?).ok()?;
+        (state.repo == self.clone.repo.id).then_some(state)
+    }
+
+    /// The state, if the folder is the one that it describes.
+    fn known(&self) -> Option<State> {
+        self.recorded()
+            .filter(|_| files::is_folder(&self.dir) && files::exists(&self.dir.join(".git")))
+    }
+
+    fn state(&self) -> PortResult<State> {
+        self.known().filter(|state| !state.switching).ok_or_else(|| {
+            PortError::not_found(format!(
+                "the worktree {} is missing or half made",
+                self.dir.display()
+            ))
+        })
+    }
+
+    fn save(&self, state: &State) -> PortResult<()> {
+        let path = self.private.join("state");
+        files::write(&path, serde_json::to_vec(state).map_err(Into::into).at(&path)?)
+    }
+
+    /// Makes the private folder one that git accepts, sharing the clone's objects.
+    fn attach(&self, head: &Sha) -> PortResult<()> {
+        files::write(&self.private.join("commondir"), self.clone.dir.as_os_str().as_bytes())?;
+        files::write(&self.private.join("HEAD"), format!("{head}\n"))
+    }
+
+    pub async fn is_intact(&self) -> PortResult<bool> {
+        let Ok(state) = self.state() else { return Ok(false) };
+        Ok(self.view_is_usable() && self.clone.lacks(&[&state.head]).await?.is_none())
+    }
+
+    pub async fn checkout(&self, commit: &Sha) -> PortResult<Option<String>> {
+        self.clone.require(&[commit]).await?;
+        let mut parked = None;
+        if let Some(mut state) = self.known() {
+            let reuse = async {
+                let survey = self.survey(&state).await?;
+                parked = self.park_work(&state, &survey, commit).await?;
+                (state.head, state.merge) = (commit.clone(), None);
+                self.switch(&mut state, &[]).await
+            };
+            match reuse.await {
+                Ok(()) => return Ok(parked),
+                Err(error) => tracing::warn!(%error, "rebuilding a worktree that git cannot use"),
+            }
+        }
+        if let (None, Some(state)) = (&parked, self.recorded()) {
+            parked = self.park_head(&state.head, commit).await?;
+        }
+        self.rebuild(commit).await?;
+        Ok(parked)
+    }
+
+    async fn rebuild(&self, commit: &Sha) -> PortResult<()> {
+        // An empty folder is all that can be deleted without a look.
+        if files::exists(&self.dir) && fs::remove_dir(&self.dir).is_err() {
+            self.move_aside(&self.dir)?;
+        }
+        files::remove(&self.private).await?;
+        fs::create_dir_all(&self.dir).at(&self.dir)?;
+        let mut state = State {
+            repo: self.clone.repo.id.clone(),
+            generation: uuid::Uuid::new_v4().to_string(),
+            head: commit.clone(),
+            merge: None,
+            byproducts: Byproducts::default(),
+            switching: true,
+        };
+        let made = self.switch(&mut state, &[]).await;
+        if made.is_err() {
+            files::remove(&self.dir).await?;
+        }
+        made
+    }
+
+    /// Makes the files those of the state's base, deleting any others that the index lists.
+    async fn switch(&self, state: &mut State, stages: &[u8]) -> PortResult<()> {
+        if let Some(old) = self.recorded() {
+            self.save(&State { switching: true, ..old })?;
+        }
+        self.attach(&state.head)?;
+        let call = self.git("read-tree --reset -u --no-recurse-submodules");
+        call.arg(state.base().as_str()).run().await?;
+        // What is left is not work, even if the new commit does not ignore it.
+        state.byproducts = self.leftovers(state.base()).await?;
+        state.switching = false;
+        self.publish(state, stages).await
+    }
+
+    /// Keeps something that may be work, and that git cannot hold, next to the worktree.
+    fn move_aside(&self, path: &Path) -> PortResult<()> {
+        let aside = (1..)
+            .map(|number| self.dir.with_file_name(format!("{}.aside-{number}", self.name)))
+            .find(|aside| !files::exists(aside))
+            .unwrap_or_default();
+        tracing::warn!(from = %path.display(), to = %aside.display(), "moving files aside");
+        fs::rename(path, aside).at(path)
+    }
+
+    pub async fn remove(&self) -> PortResult<()> {
+        // After a crash the worktree is either whole or gone.
+        let existed = files::exists(&self.dir);
+        if existed {
+            fs::rename(&self.dir, &self.scratch).at(&self.dir)?;
+        }
+        files::remove(&self.private).await?;
+        files::remove(&self.scratch).await?;
+        if existed && let Err(error) = self.clone.tidy().await {
+            tracing::warn!(%error, "could not tidy the clone");
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,128 @@
+//! Writes the worktree's `.git`: a repository for the agent, which workon's git never opens.
+
+use std::{
+    fs::{self, File},
+    io,
+    os::unix::ffi::OsStrExt,
+    path::Path,
+};
+
+use rustix::fs::{CWD, Mode, OFlags, openat, renameat};
+use workon_core::ports::PortResult;
+
+use super::{
+    State, Worktree,
+    scan::{Byproducts, SET_ENTRIES},
+};
+use crate::git::{
+    authoring::NOBODY,
+    files::{self, At},
+};
+
+const BRANCH: &str = "refs/heads/workon";
+/// git tries every pattern on every file. By-products beyond these merely show as untracked.
+const MAX_HIDDEN: usize = 2000;
+
+impl Worktree<'_> {
+    /// Records the state, and replaces the worktree's `.git` with one that shows it.
+    ///
+    /// The private index must hold the state's base. `stages` are the conflicts of its merge.
+    pub(super) async fn publish(&self, state: &State, stages: &[u8]) -> PortResult<()> {
+        let new = self.scratch.join("new");
+        let write = |name: &str, content: &[u8]| files::write(&new.join(name), content);
+
+        // The clone's config has what git found out about this file system.
+        let config = self.clone.dir.join("config");
+        let config = fs::read_to_string(&config).at(&config)?;
+        let [name, email] = NOBODY;
+        let config = format!(
+            "{config}[core]\n\tbare = false\n[user]\n\tname = {name}\n\temail = {email}\n\
+             [commit]\n\tgpgSign = false\n[gc]\n\tauto = 0\n[maintenance]\n\tauto = false\n"
+        );
+        let mut refs = self.clone.remote_branches().await?;
+        for (name, commit) in self.parked().await? {
+            refs.extend(format!("{commit} {name}\n").bytes());
+        }
+        write("config", config.as_bytes())?;
+        write("packed-refs", &refs)?;
+        write("HEAD", format!("ref: {BRANCH}\n").as_bytes())?;
+        write(BRANCH, format!("{}\n", state.head).as_bytes())?;
+        write("objects/info/alternates", self.clone.dir.join("objects").as_os_str().as_bytes())?;
+        write("info/exclude", &exclusions(&state.byproducts))?;
+        for folder in ["hooks", "objects/pack"] {
+            fs::create_dir_all(new.join(folder)).at(&new)?;
+        }
+
+        let index = new.join("index");
+        copy_index(&self.private.join("index"), &index).at(&index)?;
+        if let Some(merge) = &state.merge {
+            write("MERGE_HEAD", format!("{}\n", merge.other).as_bytes())?;
+            write("MERGE_MSG", format!("Merge commit '{}'\n", merge.other).as_bytes())?;
+            self.git(SET_ENTRIES).env("GIT_INDEX_FILE", &index).input(stages).run().await?;
+        }
+
+        let (current, old) = (self.dir.join(".git"), self.scratch.join("old"));
+        replace(&current, &new, &old).at(&current)?;
+        self.save(state)?;
+        files::remove(&self.scratch).await
+    }
+
+    /// Swaps the `.git` for an empty one, keeping the old one for a person to look at.
+    pub(super) fn keep_damaged_view(&self) -> PortResult<()> {
+        let git = self.dir.join(".git");
+        self.move_aside(&git)?;
+        fs::create_dir(&git).at(&git)
+    }
+
+    pub(super) fn view_is_usable(&self) -> bool {
+        let git = self.dir.join(".git");
+        let parts = ["HEAD", "index", "refs", "objects/info/alternates"];
+        files::is_folder(&git) && parts.iter().all(|part| files::exists(&git.join(part)))
+    }
+
+    /// Keeps new by-products out of the agent's `git status` and `git add`, if its `.git` is sound.
+    pub(super) fn hide_byproducts(&self, byproducts: &Byproducts) -> PortResult<()> {
+        let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        let git = openat(CWD, self.dir.join(".git"), flags, Mode::empty());
+        if let Ok(info) = git.and_then(|git| openat(git, "info", flags, Mode::empty())) {
+            files::write(&self.scratch, exclusions(byproducts))?;
+            renameat(CWD, &self.scratch, info, "exclude")
+                .or_else(|_| fs::remove_file(&self.scratch))
+                .at(&self.scratch)?;
+        }
+        Ok(())
+    }
+}
+
+/// git distrusts entries that are as new as the index, so the copy must not look newer.
+fn copy_index(from: &Path, to: &Path) -> io::Result<()> {
+    fs::copy(from, to)?;
+    File::options().write(true).open(to)?.set_modified(from.metadata()?.modified()?)
+}
+
+fn replace(current: &Path, new: &Path, old: &Path) -> io::Result<()> {
+    // Submodules that a setup command checked out keep their repositories here.
+    if files::is_folder(current) && files::is_folder(&current.join("modules")) {
+        fs::rename(current.join("modules"), new.join("modules"))?;
+    }
+    if files::exists(current) {
+        fs::rename(current, old)?;
+    }
+    fs::rename(new, current)
+}
+
+/// Ignore rules that match the untracked by-products and nothing else.
+fn exclusions(byproducts: &Byproducts) -> Vec<u8> {
+    let added = byproducts.changes.iter().filter(|change| change.is_addition());
+    let paths = byproducts.repositories.iter().chain(added.map(|change| &change.path));
+    let mut rules = Vec::new();
+    for path in paths.filter(|path| !path.contains(&b'\n')).take(MAX_HIDDEN) {
+        rules.push(b'/');
+        for &byte in path {
+            rules.extend(b"\\*?[ ".contains(&byte).then_some(b'\\'));
+            rules.push(byte);
+        }
+        rules.push(b'\n');
+    }
+    rules
+}
