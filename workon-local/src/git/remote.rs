@@ -14,7 +14,7 @@ use workon_core::{
 use super::{
     GitCredentials, LocalGit,
     clone::BareClone,
-    files::At,
+    files::{self, At},
     process::{Call, excerpt, object_id},
 };
 
@@ -31,19 +31,21 @@ pub(super) struct Remote<'a> {
 
 impl<'a> Remote<'a> {
     pub fn new(git: &'a LocalGit, repo: &'a Repo) -> PortResult<Self> {
+        let unusable = || {
+            PortError::misconfigured(format!(
+                "the clone URL of {} must be an http(s) URL without credentials, or a full path",
+                repo.slug
+            ))
+        };
         let bare = |url: &Url| url.username().is_empty() && url.password().is_none();
         let credentials = match Url::parse(&repo.clone_url) {
+            _ if repo.clone_url.contains(char::is_control) => return Err(unusable()),
             Ok(url) if matches!(url.scheme(), "http" | "https") && bare(&url) => {
                 Some(&*git.credentials)
             }
             Ok(url) if url.scheme() == "file" => None,
             Err(_) if Path::new(&repo.clone_url).is_absolute() => None,
-            _ => {
-                return Err(PortError::misconfigured(format!(
-                    "the clone URL of {} must be an http(s) URL without credentials, or a full path",
-                    repo.slug
-                )));
-            }
+            _ => return Err(unusable()),
         };
         Ok(Self { clone: git.clone_of(repo), credentials })
     }
@@ -141,7 +143,7 @@ impl<'a> Remote<'a> {
 
     /// Does what the hook of Git LFS would, if its filter has stored anything.
     async fn push_large_files(&self, commit: &Sha) -> PortResult<()> {
-        if super::files::children(&self.clone.dir.join("lfs/objects")).is_empty() {
+        if files::children(&self.clone.dir.join("lfs/objects")).is_empty() {
             return Ok(());
         }
         let output = self.git("lfs push origin").await?.arg(commit.as_str()).output().await?;

@@ -25,6 +25,10 @@ impl Worktree<'_> {
         let mut state = self.state()?;
         self.clone.require(&[since]).await?;
         let survey = self.survey(&state).await?;
+        for repository in &survey.repositories {
+            let path = self.file(repository);
+            tracing::warn!(path = %path.display(), "a nested repository is left out of the commit");
+        }
         // workon's own commits since then stay as they are.
         let ours_follow = self.clone.is_ancestor(since, &state.head).await?;
         let start = if ours_follow { &state.head } else { since }.clone();

@@ -35,8 +35,11 @@ impl Worktree<'_> {
         let config = self.clone.dir.join("config");
         let config = fs::read_to_string(&config).at(&config)?;
         let [name, email] = NOBODY;
+        // Build tools and relative submodule URLs ask where `origin` is. Only workon pushes there.
+        let url = self.clone.repo.clone_url.replace('\\', r"\\").replace('"', r#"\""#);
         let config = format!(
             "{config}[core]\n\tbare = false\n[user]\n\tname = {name}\n\temail = {email}\n\
+             [remote \"origin\"]\n\turl = \"{url}\"\n\tpushurl = /dev/null\n\
              [commit]\n\tgpgSign = false\n[gc]\n\tauto = 0\n[maintenance]\n\tauto = false\n"
         );
         let mut refs = self.clone.remote_branches().await?;

@@ -1,0 +1,8 @@
+//! The local ports, on real processes in temporary folders.
+
+#![allow(clippy::unwrap_used)]
+
+mod git;
+mod git_remote;
+mod git_trust;
+mod git_work;
