@@ -1,4 +1,4 @@
-//! The GitHub adapter of workon.
+//! The GitHub adapter of workon: [`GitHub`] for the ports, and [`webhook`] for deliveries.
 //!
 //! Reads are GraphQL, with the documents in `graphql/`. REST serves where a conditional request is
 //! free or GraphQL has no equal. These are all of its calls, under `/repos/{owner}/{name}`:
@@ -21,6 +21,27 @@
 //! | `POST actions/runs/{id}/rerun-failed-jobs` | `rerun` | 403 `already running` |
 //! | `GET actions/runs/{id}` | a server without `runAttempt` | `{run_attempt}` |
 //! | `GET installation`, `POST /app/installations/{id}/access_tokens` | an app's tokens | `{id}`, `{token, expires_at}` |
+
+mod api;
+mod app;
+mod cache;
+mod ci;
+mod dialect;
+mod endpoints;
+mod errors;
+mod feed;
+mod find;
+mod forge;
+mod github;
+mod paging;
+mod queries;
+mod snapshot;
+pub mod webhook;
+mod wire;
+
+pub use github::{Credential, GitHub};
+pub use paging::MAX_LIST_ITEMS;
+pub use workon_http::{Settings, Usage};
 
 /// The part of GitHub's GraphQL schema that the queries use.
 pub const SCHEMA: &str = include_str!("../schema.graphql");

@@ -1,6 +1,6 @@
 //! The GraphQL envelope, which can hold data and errors together.
 
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 use serde_json::Value;
 use workon_core::ports::PortResult;
 
@@ -38,8 +38,15 @@ pub struct GraphQlError {
 impl Envelope {
     /// Reads the data as a type. A null where the type allows none is an error that names the place.
     pub fn decode<T: DeserializeOwned>(self) -> PortResult<T> {
-        serde_path_to_error::deserialize(self.data).map_err(unexpected)
+        decode(self.data)
     }
+}
+
+/// Reads a part of an answer as a type, from a [`Value`] or a reference to one.
+pub fn decode<'de, T: Deserialize<'de>>(
+    part: impl Deserializer<'de, Error = serde_json::Error>,
+) -> PortResult<T> {
+    serde_path_to_error::deserialize(part).map_err(unexpected)
 }
 
 impl GraphQlError {
@@ -67,7 +74,7 @@ impl Response {
 
 fn or_default<'de, D, T>(deserializer: D) -> Result<T, D::Error>
 where
-    D: serde::Deserializer<'de>,
+    D: Deserializer<'de>,
     T: Default + Deserialize<'de>,
 {
     Option::deserialize(deserializer).map(Option::unwrap_or_default)

@@ -18,7 +18,7 @@ pub use budget::Usage;
 pub use client::Client;
 pub use clock::SystemClock;
 pub use dialect::{Dialect, Quota, Verdict};
-pub use graphql::{Envelope, GraphQlError};
+pub use graphql::{Envelope, GraphQlError, decode};
 pub use request::{Access, Request};
 pub use reqwest::{Method, StatusCode, header};
 pub use response::Response;

@@ -1,0 +1,186 @@
+//! The port `Ci`.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::atomic::Ordering,
+};
+
+use async_trait::async_trait;
+use futures::{future::try_join_all, try_join};
+use serde::Deserialize;
+use serde_json::json;
+use workon_core::{
+    facts::{Annotation, Check, CheckSource, Checks, Conclusion, Evidence, JobStep, MAX_LOG_BYTES},
+    id::{CheckId, RepoSlug, RunId, Sha},
+    ports::{Ci, PortError, PortResult, Rerun},
+};
+use workon_http::Request;
+
+use crate::{
+    GitHub,
+    api::{Api, is_gone},
+    dialect::CORE,
+    errors::complains_of,
+    queries,
+    wire::{InRepo, checks::Rollup},
+};
+
+/// Of one check's annotations, this many hundreds are read.
+const ANNOTATION_PAGES: usize = 5;
+
+#[async_trait]
+impl Ci for GitHub {
+    async fn checks(&self, repo: &RepoSlug, sha: &Sha) -> PortResult<Checks> {
+        #[derive(Deserialize)]
+        struct Repository {
+            object: Option<Commit>,
+        }
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Commit {
+            status_check_rollup: Option<Rollup>,
+        }
+        let api = self.api(repo);
+        let data: InRepo<Repository> =
+            api.query(queries::CHECKS, api.in_repo(json!({ "sha": sha }))).await?;
+        let missing = || PortError::not_found(format!("{repo} has no commit {sha}; push it first"));
+        api.checks_in(data.repository.object.ok_or_else(missing)?.status_check_rollup, sha).await
+    }
+
+    async fn evidence(&self, repo: &RepoSlug, check: &Check) -> PortResult<Evidence> {
+        let api = self.api(repo);
+        match check.source {
+            CheckSource::Status { ref description } => Ok(Evidence {
+                summary: description.clone().unwrap_or_default(),
+                ..Evidence::default()
+            }),
+            CheckSource::App { id, .. } => api.report(id).await,
+            CheckSource::Job { id, .. } => {
+                let (report, steps, log) = try_join!(api.report(id), api.steps(id), api.log(id))?;
+                Ok(Evidence { log, steps, ..report })
+            }
+        }
+    }
+
+    async fn rerun(&self, repo: &RepoSlug, run: RunId) -> PortResult<Rerun> {
+        let api = self.api(repo);
+        let response =
+            api.try_post(&format!("actions/runs/{run}/rerun-failed-jobs"), json!({})).await?;
+        if complains_of(&response, "already running") {
+            return Ok(Rerun::StillRunning);
+        }
+        api.success(response).map(|_| Rerun::Started)
+    }
+}
+
+impl Api<'_> {
+    /// Every check in a rollup. A commit without one, which is `sha`, has none.
+    pub async fn checks_in(&self, rollup: Option<Rollup>, sha: &Sha) -> PortResult<Checks> {
+        let Some(rollup) = rollup else { return Ok(Checks { sha: sha.clone(), all: Vec::new() }) };
+        let contexts = self.all(rollup.contexts, queries::MORE_CHECKS, &rollup.id).await?;
+        let mut all: Vec<Check> = contexts.into_iter().map(Check::from).collect();
+        if self.shared.lacks_run_attempt.load(Ordering::Relaxed) {
+            self.add_attempts(&mut all).await?;
+        }
+        Ok(Checks { sha: rollup.commit.oid, all })
+    }
+
+    /// Asks REST for the attempts of the runs that have not passed, where they matter.
+    async fn add_attempts(&self, checks: &mut [Check]) -> PortResult<()> {
+        #[derive(Deserialize)]
+        struct Run {
+            run_attempt: u32,
+        }
+        use Conclusion::{Neutral, Skipped, Success};
+        let runs: BTreeSet<_> = (checks.iter())
+            .filter(|check| !matches!(check.conclusion, Some(Success | Neutral | Skipped)))
+            .filter_map(|check| Some(check.run()?.id))
+            .collect();
+        let attempts = try_join_all(runs.into_iter().map(|id| async move {
+            let run: Run = self.get(&format!("actions/runs/{id}"), &[]).await?;
+            PortResult::Ok((id, run.run_attempt))
+        }));
+        let attempts = BTreeMap::from_iter(attempts.await?);
+        for check in checks {
+            if let CheckSource::Job { run, .. } = &mut check.source {
+                run.attempt = attempts.get(&run.id).copied().unwrap_or(run.attempt);
+            }
+        }
+        Ok(())
+    }
+
+    /// A check run's summary and annotations.
+    async fn report(&self, id: CheckId) -> PortResult<Evidence> {
+        #[derive(Deserialize)]
+        struct CheckRun {
+            output: Output,
+        }
+        #[derive(Deserialize)]
+        struct Output {
+            title: Option<String>,
+            summary: Option<String>,
+            text: Option<String>,
+        }
+        let path = format!("check-runs/{id}");
+        let (CheckRun { output }, annotations) =
+            try_join!(self.get(&path, &[]), self.annotations(id))?;
+        let parts = [output.title, output.summary, output.text].into_iter().flatten();
+        let summary = parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n");
+        Ok(Evidence { summary, annotations, ..Evidence::default() })
+    }
+
+    async fn annotations(&self, id: CheckId) -> PortResult<Vec<Annotation>> {
+        #[derive(Deserialize)]
+        struct Remark {
+            path: String,
+            start_line: Option<u32>,
+            annotation_level: Option<String>,
+            message: Option<String>,
+        }
+        let (path, mut remarks) = (format!("check-runs/{id}/annotations"), Vec::<Remark>::new());
+        for page in 1..=ANNOTATION_PAGES {
+            let query = [("per_page", "100"), ("page", &page.to_string())];
+            remarks.append(&mut self.get(&path, &query).await?);
+            if remarks.len() < page * 100 {
+                break;
+            }
+        }
+        remarks.retain(|it| matches!(it.annotation_level.as_deref(), Some("failure" | "warning")));
+        let convert = |it: Remark| Annotation {
+            path: it.path,
+            line: it.start_line.filter(|line| *line > 0),
+            message: it.message.unwrap_or_default(),
+        };
+        Ok(remarks.into_iter().map(convert).collect())
+    }
+
+    /// None for a check that a job merely posted, such as a test report.
+    async fn steps(&self, id: CheckId) -> PortResult<Vec<JobStep>> {
+        #[derive(Deserialize)]
+        struct Job {
+            #[serde(default)]
+            steps: Vec<Step>,
+        }
+        #[derive(Deserialize)]
+        struct Step {
+            name: String,
+            conclusion: Option<String>,
+        }
+        let response = self.send(&self.request(&format!("actions/jobs/{id}"), &[])).await?;
+        let steps = self.found::<Job>(response)?.into_iter().flat_map(|job| job.steps);
+        let convert = |step: Step| JobStep {
+            failed: matches!(step.conclusion.as_deref(), Some("failure" | "timed_out")),
+            name: step.name,
+        };
+        Ok(steps.map(convert).collect())
+    }
+
+    async fn log(&self, id: CheckId) -> PortResult<Option<String>> {
+        let url = self.shared.endpoints.repo(self.repo, &format!("actions/jobs/{id}/logs"), &[]);
+        let response = self.send(&Request::download(url, MAX_LOG_BYTES).draws_on(&[CORE])).await?;
+        if is_gone(&response) {
+            return Ok(None);
+        }
+        Ok(Some(String::from_utf8_lossy(&self.success(response)?.body).into_owned()))
+    }
+}

@@ -1,0 +1,131 @@
+//! The port `Forge`.
+
+use async_trait::async_trait;
+use chrono::TimeDelta;
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::json;
+use workon_core::{
+    facts::{Author, PrSummary, Reaction, Repo, Snapshot},
+    id::{CommentId, PrNumber, PrRef, RepoSlug, ThreadId, WriteKey},
+    ports::{Forge, NewPr, PortError, PortResult},
+};
+use workon_http::Access;
+
+use crate::{GitHub, errors::complains_of, queries, wire};
+
+/// How long an answer on someone's access is used.
+const ACCESS_TTL: TimeDelta = TimeDelta::seconds(60);
+
+#[derive(Deserialize)]
+struct Pull {
+    number: PrNumber,
+}
+
+#[async_trait]
+impl Forge for GitHub {
+    async fn repo(&self, slug: &RepoSlug) -> PortResult<(Author, Repo)> {
+        #[derive(Deserialize)]
+        struct Data {
+            viewer: wire::Actor,
+            repository: wire::pr::Repo,
+        }
+        let api = self.api(slug);
+        let data: Data = api.query(queries::REPO, api.in_repo(json!({}))).await?;
+        Ok((data.viewer.into(), data.repository.try_into()?))
+    }
+
+    async fn snapshot(&self, pr: &PrRef) -> PortResult<Snapshot> {
+        self.api(&pr.repo).snapshot(pr.number).await
+    }
+
+    async fn can_write(&self, repo: &RepoSlug, login: &str) -> PortResult<bool> {
+        #[derive(Deserialize)]
+        struct Access {
+            permission: String,
+        }
+        let login = login.trim().to_ascii_lowercase();
+        let in_login = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
+        if login.is_empty() || !login.chars().all(in_login) {
+            return Ok(false);
+        }
+        let path = format!("collaborators/{login}/permission");
+        let mut known = self.0.writers.entry((repo.clone(), login)).await;
+        if let Some((can, _)) = known.filter(|(_, until)| self.0.clock.now() < *until) {
+            return Ok(can);
+        }
+        let api = self.api(repo);
+        let access: Option<Access> = api.found(api.send(&api.request(&path, &[])).await?)?;
+        let can = access.is_some_and(|it| matches!(it.permission.as_str(), "admin" | "write"));
+        *known = Some((can, self.0.clock.now() + ACCESS_TTL));
+        Ok(can)
+    }
+
+    async fn find_prs(
+        &self,
+        repo: &RepoSlug,
+        key: &WriteKey,
+        linked: &[PrNumber],
+    ) -> PortResult<Vec<PrSummary>> {
+        self.api(repo).find_prs(key, linked).await
+    }
+
+    async fn open_pr(&self, repo: &RepoSlug, new: &NewPr) -> PortResult<PrNumber> {
+        let api = self.api(repo);
+        let NewPr { branch, base, title, body, draft } = new;
+        let open = |draft: bool| {
+            let pull = json!({ "head": branch, "base": base, "title": title, "body": body, "draft": draft });
+            api.try_post("pulls", pull)
+        };
+        let mut response = open(*draft).await?;
+        if *draft && complains_of(&response, "draft pull requests are not supported") {
+            response = open(false).await?;
+        }
+        if !complains_of(&response, "already exists") {
+            return Ok(api.success(response)?.json::<Pull>()?.number);
+        }
+        // The filter needs the owner's current name.
+        let (_, current) = self.repo(repo).await?;
+        let head = format!("{}:{branch}", current.slug.parts().0);
+        let pulls: Vec<Pull> = api.get("pulls", &[("state", "open"), ("head", &head)]).await?;
+        pulls.first().map(|pull| pull.number).ok_or_else(|| {
+            PortError::transient(format!(
+                "GitHub says that {branch} has a pull request in {repo}, but lists none; try again"
+            ))
+        })
+    }
+
+    async fn label(&self, pr: &PrRef, name: &str) -> PortResult<()> {
+        let path = format!("issues/{}/labels", pr.number);
+        self.api(&pr.repo).post(&path, json!({ "labels": [name] })).await
+    }
+
+    async fn comment(&self, pr: &PrRef, body: &str) -> PortResult<()> {
+        let path = format!("issues/{}/comments", pr.number);
+        self.api(&pr.repo).post(&path, json!({ "body": body })).await
+    }
+
+    async fn reply(&self, pr: &PrRef, first: CommentId, body: &str) -> PortResult<()> {
+        let path = format!("pulls/{}/comments/{first}/replies", pr.number);
+        self.api(&pr.repo).post(&path, json!({ "body": body })).await
+    }
+
+    async fn react(&self, pr: &PrRef, comment: CommentId, reaction: Reaction) -> PortResult<()> {
+        let content = match reaction {
+            Reaction::ThumbsUp => "+1",
+            Reaction::ThumbsDown => "-1",
+            Reaction::Rocket => "rocket",
+        };
+        let path = format!("issues/comments/{comment}/reactions");
+        self.api(&pr.repo).post(&path, json!({ "content": content })).await
+    }
+
+    async fn resolve(&self, pr: &PrRef, thread: &ThreadId) -> PortResult<()> {
+        #[derive(Deserialize)]
+        struct Data {
+            #[serde(rename = "resolveReviewThread")]
+            _payload: std::collections::BTreeMap<String, IgnoredAny>,
+        }
+        let (api, variables) = (self.api(&pr.repo), json!({ "thread": thread }));
+        api.graphql::<Data>(Access::Write, queries::RESOLVE, variables, |_| false).await.map(drop)
+    }
+}

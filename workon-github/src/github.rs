@@ -1,0 +1,116 @@
+//! The adapter's handle, and who it acts as.
+
+use std::sync::{Arc, atomic::AtomicBool};
+
+use secrecy::{ExposeSecret, SecretString};
+use workon_core::{
+    Timestamp,
+    id::{Branch, RepoSlug, Sha},
+    ports::{Clock, PortError, PortResult},
+    redact::Redactor,
+};
+use workon_http::{Client, Settings, Usage, header::HeaderValue};
+
+use crate::{app::App, cache::Cache, dialect::GitHubDialect, endpoints::Endpoints};
+
+/// GitHub, as the ports `Forge`, `Ci` and `ForgeFeed`. Clones share their quota and caches.
+#[derive(Clone)]
+pub struct GitHub(pub(crate) Arc<Shared>);
+
+/// How workon signs in.
+#[derive(Clone, Debug)]
+pub enum Credential {
+    /// A personal access token, an OAuth token or a workflow's token.
+    Token(SecretString),
+    /// A GitHub App, which must be installed on each repository.
+    App {
+        /// Its app id or client id.
+        id: String,
+        /// Its RSA private key, as PEM.
+        private_key: SecretString,
+    },
+}
+
+pub(crate) struct Shared {
+    pub endpoints: Endpoints,
+    pub client: Client,
+    pub auth: Auth,
+    pub clock: Arc<dyn Clock>,
+    pub redactor: Redactor,
+    /// Whether a login may push, and until when that answer holds.
+    pub writers: Cache<(RepoSlug, String), (bool, Timestamp)>,
+    /// Each branch's last tip, with its `ETag`.
+    pub tips: Cache<(RepoSlug, Branch), (Sha, HeaderValue)>,
+    /// Set once the server has shown that its schema predates `WorkflowRun.runAttempt`.
+    pub lacks_run_attempt: AtomicBool,
+}
+
+pub(crate) enum Auth {
+    Token(SecretString),
+    App(App),
+}
+
+impl GitHub {
+    /// Makes the adapter, without any request.
+    ///
+    /// `api_url` is `https://api.github.com`, `https://api.SUBDOMAIN.ghe.com`, or
+    /// `https://HOST/api/v3` for Enterprise Server. The redactor learns every token.
+    pub fn new(
+        api_url: &str,
+        credential: Credential,
+        clock: Arc<dyn Clock>,
+        redactor: Redactor,
+    ) -> PortResult<Self> {
+        Self::with_settings(api_url, credential, clock, redactor, Settings::default())
+    }
+
+    /// Like [`new`](Self::new), with other timeouts or pacing.
+    pub fn with_settings(
+        api_url: &str,
+        credential: Credential,
+        clock: Arc<dyn Clock>,
+        redactor: Redactor,
+        settings: Settings,
+    ) -> PortResult<Self> {
+        let auth = match credential {
+            Credential::Token(token) => {
+                let token = token.expose_secret().trim();
+                if token.is_empty() {
+                    return Err(PortError::misconfigured(
+                        "the GitHub token is empty; set GH_TOKEN, or run `gh auth login`",
+                    ));
+                }
+                redactor.learn(token);
+                Auth::Token(token.into())
+            }
+            Credential::App { id, private_key } => Auth::App(App::new(&id, &private_key)?),
+        };
+        Ok(Self(Arc::new(Shared {
+            endpoints: Endpoints::new(api_url)?,
+            client: Client::new(GitHubDialect, clock.clone(), settings),
+            auth,
+            clock,
+            redactor,
+            writers: Cache::default(),
+            tips: Cache::default(),
+            lacks_run_attempt: AtomicBool::new(false),
+        })))
+    }
+
+    /// A token for git, as the password of the user `x-access-token`. Ask anew for each command.
+    pub async fn token(&self, repo: &RepoSlug) -> PortResult<SecretString> {
+        match &self.0.auth {
+            Auth::Token(token) => Ok(token.clone()),
+            Auth::App(app) => app.token(&self.0, repo).await,
+        }
+    }
+
+    /// Requests and quotas so far, for each budget: `token`, or `app` and each `installation-ID`.
+    pub fn usage(&self) -> Vec<(String, Usage)> {
+        let own = |name: &str| (name.to_owned(), self.0.client.usage());
+        match &self.0.auth {
+            Auth::Token(_) => vec![own("token")],
+            Auth::App(app) => [own("app")].into_iter().chain(app.usage()).collect(),
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! The fragment `Checks`: check runs and commit statuses.
+
+use serde::Deserialize;
+use workon_core::{
+    Timestamp,
+    facts::{Check, CheckSource, Conclusion, Run},
+    id::{CheckId, RunId},
+};
+
+use super::{Named, Object};
+use crate::paging::Page;
+
+const ACTIONS: &str = "github-actions";
+
+#[derive(Deserialize)]
+pub(crate) struct Rollup {
+    pub id: String,
+    pub commit: Object,
+    pub contexts: Page<Context>,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "__typename", rename_all_fields = "camelCase")]
+pub(crate) enum Context {
+    CheckRun {
+        database_id: CheckId,
+        name: String,
+        status: String,
+        conclusion: Option<Ending>,
+        started_at: Option<Timestamp>,
+        completed_at: Option<Timestamp>,
+        details_url: Option<String>,
+        check_suite: Suite,
+    },
+    StatusContext {
+        context: String,
+        state: Status,
+        description: Option<String>,
+        target_url: Option<String>,
+        created_at: Timestamp,
+    },
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub(crate) enum Ending {
+    Success,
+    Neutral,
+    Skipped,
+    Failure,
+    TimedOut,
+    Stale,
+    Cancelled,
+    ActionRequired,
+    StartupFailure,
+}
+
+#[derive(Deserialize, PartialEq)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub(crate) enum Status {
+    Expected,
+    Pending,
+    Success,
+    Failure,
+    Error,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Suite {
+    app: Option<App>,
+    workflow_run: Option<WorkflowRun>,
+}
+
+#[derive(Deserialize)]
+struct App {
+    slug: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct WorkflowRun {
+    database_id: RunId,
+    /// Absent on an older Enterprise Server.
+    run_attempt: Option<u32>,
+    event: String,
+    workflow: Named,
+}
+
+impl From<Context> for Check {
+    fn from(context: Context) -> Self {
+        match context {
+            Context::CheckRun {
+                database_id,
+                name,
+                status,
+                conclusion,
+                started_at,
+                completed_at,
+                details_url,
+                check_suite,
+            } => {
+                let done = status == "COMPLETED";
+                Self {
+                    name,
+                    source: check_suite.source(database_id),
+                    conclusion: conclusion.filter(|_| done).map(Conclusion::from),
+                    started_at,
+                    completed_at: completed_at.filter(|_| done),
+                    url: details_url,
+                }
+            }
+            Context::StatusContext { context, state, description, target_url, created_at } => {
+                let conclusion = match state {
+                    Status::Expected | Status::Pending => None,
+                    Status::Success => Some(Conclusion::Success),
+                    Status::Failure | Status::Error => Some(Conclusion::Failure),
+                };
+                Self {
+                    name: context,
+                    source: CheckSource::Status { description },
+                    conclusion,
+                    started_at: Some(created_at),
+                    completed_at: conclusion.map(|_| created_at),
+                    url: target_url,
+                }
+            }
+        }
+    }
+}
+
+impl Suite {
+    fn source(self, id: CheckId) -> CheckSource {
+        let app = self.app.map(|app| app.slug).unwrap_or_default();
+        match self.workflow_run.filter(|_| app == ACTIONS) {
+            None => CheckSource::App { id, app },
+            Some(run) => CheckSource::Job {
+                id,
+                run: Run {
+                    id: run.database_id,
+                    attempt: run.run_attempt.unwrap_or(1),
+                    workflow: run.workflow.name,
+                    trigger: run.event,
+                },
+            },
+        }
+    }
+}
+
+impl From<Ending> for Conclusion {
+    fn from(ending: Ending) -> Self {
+        match ending {
+            Ending::Success => Self::Success,
+            Ending::Neutral => Self::Neutral,
+            Ending::Skipped => Self::Skipped,
+            Ending::Failure => Self::Failure,
+            Ending::TimedOut | Ending::Stale => Self::TimedOut,
+            Ending::Cancelled => Self::Cancelled,
+            Ending::ActionRequired => Self::ActionRequired,
+            Ending::StartupFailure => Self::StartupFailure,
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! The fragments `Comments`, `Reviews`, `Threads` and `Replies`.
+
+use serde::{Deserialize, Deserializer, de::Error};
+use workon_core::{
+    Timestamp,
+    facts::{self, Post, Reaction, ReviewState},
+    id::{CommentId, ThreadId},
+};
+
+use super::Actor;
+use crate::paging::Page;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Text {
+    #[serde(deserialize_with = "big_int")]
+    full_database_id: CommentId,
+    author: Option<Actor>,
+    body: String,
+    created_at: Timestamp,
+    last_edited_at: Option<Timestamp>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Comment {
+    #[serde(flatten)]
+    text: Text,
+    reaction_groups: Vec<ReactionGroup>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ReactionGroup {
+    content: String,
+    viewer_has_reacted: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Review {
+    #[serde(flatten)]
+    text: Text,
+    state: Verdict,
+    submitted_at: Option<Timestamp>,
+    author_can_push_to_repository: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+enum Verdict {
+    Pending,
+    Commented,
+    Approved,
+    ChangesRequested,
+    Dismissed,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Thread {
+    pub id: ThreadId,
+    pub is_resolved: bool,
+    pub path: String,
+    pub line: Option<u32>,
+    pub original_line: Option<u32>,
+    pub comments: Page<Reply>,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Reply {
+    #[serde(flatten)]
+    text: Text,
+    state: String,
+}
+
+impl From<Text> for Post {
+    fn from(text: Text) -> Self {
+        Self {
+            id: text.full_database_id,
+            author: text.author.map(Into::into),
+            body: text.body,
+            created_at: text.created_at,
+            edited_at: text.last_edited_at,
+            our_reactions: Vec::new(),
+        }
+    }
+}
+
+impl From<Comment> for Post {
+    fn from(comment: Comment) -> Self {
+        let ours = comment.reaction_groups.iter().filter(|group| group.viewer_has_reacted);
+        let our_reactions = ours.filter_map(|group| match group.content.as_str() {
+            "THUMBS_UP" => Some(Reaction::ThumbsUp),
+            "THUMBS_DOWN" => Some(Reaction::ThumbsDown),
+            "ROCKET" => Some(Reaction::Rocket),
+            _ => None,
+        });
+        Self { our_reactions: our_reactions.collect(), ..comment.text.into() }
+    }
+}
+
+impl Review {
+    pub fn published(self) -> Option<facts::Review> {
+        let state = match self.state {
+            Verdict::Pending => return None,
+            Verdict::Commented => ReviewState::Commented,
+            Verdict::Approved => ReviewState::Approved,
+            Verdict::ChangesRequested => ReviewState::ChangesRequested,
+            Verdict::Dismissed => ReviewState::Dismissed,
+        };
+        let created_at = self.submitted_at.unwrap_or(self.text.created_at);
+        // Changing a draft edits nothing that anyone has read.
+        let edited_at = self.text.last_edited_at.filter(|at| *at >= created_at);
+        let post = Post { created_at, edited_at, ..self.text.into() };
+        Some(facts::Review { post, state, by_writer: self.author_can_push_to_repository })
+    }
+}
+
+impl Reply {
+    pub fn published(self) -> Option<Post> {
+        (self.state != "PENDING").then(|| self.text.into())
+    }
+}
+
+fn big_int<'de, D: Deserializer<'de>>(deserializer: D) -> Result<CommentId, D::Error> {
+    String::deserialize(deserializer)?.parse().map(CommentId).map_err(D::Error::custom)
+}

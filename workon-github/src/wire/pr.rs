@@ -1,0 +1,211 @@
+//! A repository, a pull request, and its base's rules.
+
+use serde::Deserialize;
+use workon_core::{
+    Timestamp,
+    facts::{self, Author, BaseRules, PrState, Rollup, Standing},
+    id::{Branch, PrNumber, RepoId, RepoSlug, Sha},
+    ports::{PortError, PortResult},
+};
+
+use super::{Actor, Named, Nodes, Object, checks, conversation};
+use crate::paging::Page;
+
+/// The fragment `Repo`.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Repo {
+    id: RepoId,
+    name_with_owner: RepoSlug,
+    url: String,
+    default_branch_ref: Option<Named<Branch>>,
+}
+
+impl TryFrom<Repo> for facts::Repo {
+    type Error = PortError;
+
+    fn try_from(repo: Repo) -> PortResult<Self> {
+        let slug = repo.name_with_owner;
+        let empty = || PortError::refused(format!("{slug} is empty; push a first commit to it"));
+        let default_branch = repo.default_branch_ref.ok_or_else(empty)?.name;
+        Ok(Self { id: repo.id, slug, clone_url: format!("{}.git", repo.url), default_branch })
+    }
+}
+
+/// The fragment `Summary`.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Summary {
+    pub number: PrNumber,
+    pub body: String,
+    #[serde(deserialize_with = "author")]
+    pub author: Option<Author>,
+    pub head_ref_name: Branch,
+    #[serde(flatten)]
+    pub state: State,
+}
+
+fn author<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Author>, D::Error> {
+    Ok(Option::<Actor>::deserialize(deserializer)?.map(Author::from))
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "state", rename_all = "SCREAMING_SNAKE_CASE", rename_all_fields = "camelCase")]
+pub(crate) enum State {
+    Open {},
+    Merged { merged_at: Timestamp },
+    Closed { closed_at: Timestamp },
+}
+
+impl From<State> for PrState {
+    fn from(state: State) -> Self {
+        match state {
+            State::Open {} => Self::Open,
+            State::Merged { merged_at } => Self::Merged(merged_at),
+            State::Closed { closed_at } => Self::Closed(closed_at),
+        }
+    }
+}
+
+/// What a snapshot reads of a pull request beside `Summary` and `Pulse`.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Details {
+    pub id: String,
+    pub url: String,
+    pub title: String,
+    pub is_cross_repository: bool,
+    pub is_merge_queue_enabled: bool,
+    pub merge_state_status: String,
+    pub head_ref: Option<HeadRef>,
+    pub base_ref: Option<BaseRef>,
+    pub labels: Nodes<Named>,
+    pub commits: Nodes<CommitNode>,
+    pub status_check_rollup: Option<checks::Rollup>,
+    pub comments: Page<conversation::Comment>,
+    pub reviews: Page<conversation::Review>,
+    pub review_threads: Page<conversation::Thread>,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct HeadRef {
+    pub target: Object,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct BaseRef {
+    pub id: String,
+    compare: Option<Comparison>,
+    ref_update_rule: Option<UpdateRule>,
+    /// Only an admin can read it.
+    branch_protection_rule: Option<Protection>,
+    /// Null on a plan without rulesets.
+    pub rules: Option<Page<Rule>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Comparison {
+    behind_by: u64,
+    base_target: Object,
+    head_target: Object,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct UpdateRule {
+    required_status_check_contexts: Option<Vec<String>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Protection {
+    requires_status_checks: bool,
+    requires_strict_status_checks: bool,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Rule {
+    parameters: Option<CheckRule>,
+}
+
+/// Empty for the parameters of any other kind of rule.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct CheckRule {
+    strict_required_status_checks_policy: bool,
+    required_status_checks: Vec<Required>,
+}
+
+#[derive(Deserialize)]
+struct Required {
+    context: String,
+}
+
+impl BaseRef {
+    /// `None` while the comparison is still of an earlier head, as it is just after a push.
+    pub fn standing(&self, head: &Sha) -> Option<Standing> {
+        let compared = self.compare.as_ref().filter(|it| it.head_target.oid == *head)?;
+        Some(Standing {
+            base_tip: compared.base_target.oid.clone(),
+            behind: compared.behind_by > 0,
+        })
+    }
+
+    /// What classic protection and the rulesets demand between them.
+    pub fn demands(self, rules: Vec<Rule>) -> BaseRules {
+        let classic = self.ref_update_rule.and_then(|rule| rule.required_status_check_contexts);
+        let mut required_checks = classic.unwrap_or_default();
+        let mut up_to_date = (self.branch_protection_rule)
+            .is_some_and(|rule| rule.requires_status_checks && rule.requires_strict_status_checks);
+        for rule in rules.into_iter().filter_map(|rule| rule.parameters) {
+            up_to_date |= rule.strict_required_status_checks_policy;
+            required_checks.extend(rule.required_status_checks.into_iter().map(|it| it.context));
+        }
+        required_checks.sort_unstable();
+        required_checks.dedup();
+        BaseRules { required_checks, up_to_date, ..BaseRules::default() }
+    }
+}
+
+#[derive(Deserialize)]
+pub(crate) struct CommitNode {
+    commit: Commit,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Commit {
+    oid: Sha,
+    message: String,
+    author: Option<GitActor>,
+    status_check_rollup: Option<RollupState>,
+}
+
+#[derive(Deserialize)]
+struct GitActor {
+    name: Option<String>,
+    email: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct RollupState {
+    state: checks::Status,
+}
+
+impl From<CommitNode> for facts::Commit {
+    fn from(CommitNode { commit }: CommitNode) -> Self {
+        // A commit is linked to users only, so a bot shows in its name or its no-reply address.
+        let by_bot = commit.author.is_some_and(|author| {
+            author.name.is_some_and(|name| name.ends_with("[bot]"))
+                || author.email.is_some_and(|email| email.contains("[bot]@"))
+        });
+        let checks = match commit.status_check_rollup {
+            None => Rollup::Absent,
+            Some(rollup) if rollup.state == checks::Status::Success => Rollup::Passed,
+            Some(_) => Rollup::NotPassed,
+        };
+        Self { sha: commit.oid, message: commit.message, by_bot, checks }
+    }
+}
