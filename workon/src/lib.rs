@@ -1,1 +1,3 @@
 //! Take a Linear ticket to a merged GitHub pull request with a coding agent.
+
+pub mod config;

@@ -1,0 +1,253 @@
+//! Every key of the config file, and where its value goes.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use workon_core::{
+    facts::Role,
+    id::{Branch, TicketKey},
+    policy::{
+        CiPolicy, Limits, Release, RepoPolicy, Resolve, ReviewPolicy, Roles, Strategy, SyncWhen,
+    },
+};
+use workon_local::AgentKind;
+
+use super::{
+    AgentConfig, Config, GitHubApp, GitHubConfig,
+    error::{Fault, quoted},
+    table::Table,
+    value::Value,
+};
+
+/// Makes a path in the file absolute. `None` if it starts from a home folder that is unknown.
+pub(super) type Resolver<'a> = dyn Fn(&Path) -> Option<PathBuf> + 'a;
+
+/// The least for a time that must not be zero.
+const MOMENT: Duration = Duration::from_millis(10);
+
+pub(super) fn config(root: &mut Table<'_>, resolve: &Resolver<'_>) -> Result<Config, Fault> {
+    let mut config = Config::default();
+    let policy = &mut config.policy;
+    root.table("github", |t| github(t, &mut config.github, resolve))?;
+    root.table("linear", |t| {
+        t.set("api_url", &mut config.linear.api_url, Value::api_url)?;
+        t.set("intake_label", &mut policy.intake_label, Value::line)?;
+        t.table("roles", |t| roles(t, &mut policy.roles))
+    })?;
+    root.set("repo", &mut policy.repos, repos)?;
+    root.table("agent", |t| {
+        t.set("max_parallel", &mut policy.max_parallel, |v| v.count::<usize>(1))?;
+        agent(t, &mut config.agent, resolve)
+    })?;
+    root.table("review", |t| review(t, &mut policy.review))?;
+    root.table("ci", |t| ci(t, &mut policy.ci))?;
+    root.table("base", |t| {
+        t.set("sync", &mut policy.base.sync, |v| {
+            v.choice(&[("when-needed", SyncWhen::WhenNeeded), ("always", SyncWhen::Always)])
+        })?;
+        t.set("strategy", &mut policy.base.strategy, |v| {
+            v.choice(&[("merge", Strategy::Merge), ("rebase", Strategy::Rebase)])
+        })
+    })?;
+    root.table("limits", |t| limits(t, &mut policy.limits))?;
+    root.table("serve", |t| {
+        t.set("listen", &mut config.serve.listen, Value::address)?;
+        t.set("poll", &mut config.serve.poll, |v| v.duration(MOMENT))
+    })?;
+    root.table("projects", |t| {
+        t.set("release", &mut policy.release, |v| {
+            v.choice(&[("merged", Release::Merged), ("verified", Release::Verified)])
+        })
+    })?;
+    Ok(config)
+}
+
+fn github(
+    t: &mut Table<'_>,
+    github: &mut GitHubConfig,
+    resolve: &Resolver<'_>,
+) -> Result<(), Fault> {
+    t.set("api_url", &mut github.api_url, Value::api_url)?;
+    github.app = match (t.get("app_id"), t.get("private_key_file")) {
+        (None, None) => None,
+        (None, Some(_)) => return Err(t.lacks("app_id", "set it too, or remove private_key_file")),
+        (Some(_), None) => return Err(t.lacks("private_key_file", "set it too, or remove app_id")),
+        (Some(id), Some(file)) => {
+            Some(GitHubApp { id: app_id(&id)?, private_key_file: path(&file, resolve)? })
+        }
+    };
+    Ok(())
+}
+
+fn app_id(value: &Value<'_>) -> Result<String, Fault> {
+    match value.integer() {
+        Some(id) if id > 0 => Ok(id.to_string()),
+        _ => value.text_as("the App's id or its client id", |id| word(id, ".")),
+    }
+}
+
+fn roles(t: &mut Table<'_>, roles: &mut Roles) -> Result<(), Fault> {
+    let mut taken = BTreeMap::new();
+    for (key, role) in [
+        ("backlog", Role::Backlog),
+        ("available", Role::Available),
+        ("in_progress", Role::InProgress),
+        ("in_review", Role::InReview),
+        ("finished", Role::Finished),
+        ("delivered", Role::Delivered),
+        ("verified", Role::Verified),
+        ("canceled", Role::Canceled),
+        ("paused", Role::Paused),
+        ("awaiting_external", Role::AwaitingExternal),
+    ] {
+        let Some(value) = t.get(key) else { continue };
+        let names = value.list(Value::line)?;
+        for name in &names {
+            if let Some(other) = taken.insert(name.to_lowercase(), key).filter(|&it| it != key) {
+                let name = quoted(name);
+                return Err(value.fault(format!("has {name}, and so has {other}; keep it in one")));
+            }
+        }
+        roles.set(role, names);
+    }
+    Ok(())
+}
+
+fn repos(value: &Value<'_>) -> Result<Vec<RepoPolicy>, Fault> {
+    let is_tables =
+        value.toml.as_array().is_some_and(|all| all.iter().all(|it| it.get_ref().is_table()));
+    if !is_tables {
+        return Err(value.fault("needs a table for each repository, headed [[repo]]"));
+    }
+    let mut seen = BTreeSet::new();
+    let unique = |item: &Value<'_>| match Table::of(item)?.read(repo)? {
+        repo if seen.insert(repo.slug.clone()) => Ok(repo),
+        repo => Err(item.fault(format!("{} is listed twice; merge the two tables", repo.slug))),
+    };
+    value.items()?.iter().map(unique).collect()
+}
+
+fn repo(t: &mut Table<'_>) -> Result<RepoPolicy, Fault> {
+    let slug = t.get("slug");
+    let (teams, labels, base) = (t.get("teams"), t.get("labels"), t.get("base"));
+    let (setup, verify, teardown) = (t.get("setup"), t.get("verify"), t.get("teardown"));
+    let (max_open_prs, max_builds) = (t.get("max_open_prs"), t.get("max_builds"));
+    let slug = slug.ok_or_else(|| t.lacks("slug", r#"add one, such as slug = "acme/shop""#))?;
+    let usual = RepoPolicy::new(slug.parsed(r#"an owner and a name, such as "acme/shop""#)?);
+    Ok(RepoPolicy {
+        teams: teams.map_or(Ok(usual.teams), |v| v.list(team))?,
+        labels: labels.map_or(Ok(usual.labels), |v| v.list(Value::line))?,
+        base: base.map(|v| v.parsed::<Branch>("a branch's name")).transpose()?,
+        setup: setup.map_or(Ok(usual.setup), |v| v.list(script))?,
+        verify: verify.map_or(Ok(usual.verify), |v| v.list(script))?,
+        teardown: teardown.map_or(Ok(usual.teardown), |v| v.list(script))?,
+        max_open_prs: max_open_prs.map_or(Ok(usual.max_open_prs), |v| v.count(0))?,
+        max_builds: max_builds.map_or(Ok(usual.max_builds), |v| v.count(0))?,
+        slug: usual.slug,
+    })
+}
+
+fn team(value: &Value<'_>) -> Result<String, Fault> {
+    value.text_as(r#"a team's key, such as "ENG" for ENG-12"#, |team| {
+        Some(format!("{team}-1").parse::<TicketKey>().ok()?.team().to_owned())
+    })
+}
+
+/// A shell takes the CR of a file saved on Windows as part of each line's last word.
+fn script(value: &Value<'_>) -> Result<String, Fault> {
+    Ok(value.text()?.replace("\r\n", "\n"))
+}
+
+fn agent(t: &mut Table<'_>, agent: &mut AgentConfig, resolve: &Resolver<'_>) -> Result<(), Fault> {
+    use AgentKind::{Claude, Codex, Command};
+    t.set("kind", &mut agent.kind, |v| {
+        v.choice(&[("claude", Claude), ("codex", Codex), ("command", Command)])
+    })?;
+    t.set("command", &mut agent.command, |v| command(v, resolve))?;
+    t.set("model", &mut agent.model, Value::line)?;
+    t.set("timeout", &mut agent.timeout, |v| v.duration(MOMENT))?;
+    t.set("env", &mut agent.env, |v| v.list(variable_name))?;
+    t.set("sandbox", &mut agent.sandbox, Value::flag)?;
+    t.set("prompts", &mut agent.prompts, |v| path(v, resolve))?;
+    if agent.kind == Some(Command) && agent.command.is_empty() {
+        return Err(t.lacks("command", r#"this kind needs one, such as command = ["./my-agent"]"#));
+    }
+    Ok(())
+}
+
+fn command(value: &Value<'_>, resolve: &Resolver<'_>) -> Result<Vec<String>, Fault> {
+    if value.toml.as_str().is_some_and(|text| text.trim().contains(' ')) {
+        return Err(value.fault(r#"must be a list of words, such as ["./my-agent", "--flag"]"#));
+    }
+    let mut words = value.list(|word| {
+        word.toml.as_str().map(str::to_owned).ok_or_else(|| word.must_be("text in quotes"))
+    })?;
+    if let (Some(program), Some(first)) = (words.first_mut(), value.items()?.first()) {
+        // A bare name is looked up on `PATH`.
+        *program = if program.contains('/') {
+            path(first, resolve)?.to_string_lossy().into()
+        } else {
+            first.line()?
+        };
+    }
+    Ok(words)
+}
+
+/// No fault repeats the text, which may be `NAME=secret`.
+fn variable_name(value: &Value<'_>) -> Result<String, Fault> {
+    let name = value.toml.as_str().and_then(|name| word(name.trim(), "_"));
+    name.ok_or_else(|| value.fault(r#"must list only variables' names, such as "NPM_TOKEN""#))
+}
+
+fn review(t: &mut Table<'_>, review: &mut ReviewPolicy) -> Result<(), Fault> {
+    t.set("mode", &mut (), |v| v.choice(&[("bots", ())]))?;
+    t.set("draft", &mut review.draft, Value::flag)?;
+    t.set("label", &mut review.label, |v| v.text_as("a label's name, or \"\" for none", Some))?;
+    t.set("invite", &mut review.invite, Value::texts)?;
+    t.set("bots", &mut review.bots, |v| v.list(bot))?;
+    t.set("resolve", &mut review.resolve, |v| {
+        v.choice(&[("bots", Resolve::Bots), ("all", Resolve::All), ("none", Resolve::None)])
+    })?;
+    t.set("quiet", &mut review.quiet, |v| v.duration(Duration::ZERO))?;
+    t.set("marker", &mut review.marker, Value::line)
+}
+
+fn bot(value: &Value<'_>) -> Result<String, Fault> {
+    value.text_as(r#"a bot's login, such as "coderabbitai""#, |login| {
+        word(login.to_lowercase().trim_start_matches('@').trim_end_matches("[bot]"), "-_")
+    })
+}
+
+fn ci(t: &mut Table<'_>, ci: &mut CiPolicy) -> Result<(), Fault> {
+    t.set("ignore", &mut ci.ignore, Value::globs)?;
+    t.set("grace", &mut ci.grace, |v| v.duration(Duration::ZERO))?;
+    t.set("settle", &mut ci.settle, |v| v.duration(Duration::ZERO))?;
+    t.set("timeout", &mut ci.timeout, |v| v.duration(Duration::ZERO))
+}
+
+fn limits(t: &mut Table<'_>, limits: &mut Limits) -> Result<(), Fault> {
+    let count = |v: &Value<'_>| v.count::<u32>(0);
+    t.set("ci_fixes", &mut limits.ci_fixes, count)?;
+    t.set("conflict_attempts", &mut limits.conflict_attempts, count)?;
+    t.set("bot_rounds", &mut limits.bot_rounds, count)?;
+    t.set("runs_per_item", &mut limits.runs_per_item, count)?;
+    t.set("usd_per_ticket", &mut limits.usd_per_ticket, Value::dollars)?;
+    t.set("usd_per_day", &mut limits.usd_per_day, Value::dollars)
+}
+
+fn path(value: &Value<'_>, resolve: &Resolver<'_>) -> Result<PathBuf, Fault> {
+    // People paste a key where its file's name belongs, so no fault repeats the text.
+    let text = value.line().ok().filter(|text| !text.starts_with("-----"));
+    let text = text.ok_or_else(|| value.fault("must be a path, in quotes and on one line"))?;
+    resolve(Path::new(&text))
+        .ok_or_else(|| value.fault("starts with ~, but HOME is not set; give the whole path"))
+}
+
+/// The text, if it is made of letters, digits and these marks.
+fn word(text: &str, marks: &str) -> Option<String> {
+    let fits = |c: char| c.is_ascii_alphanumeric() || marks.contains(c);
+    (!text.is_empty() && text.chars().all(fits)).then(|| text.to_owned())
+}

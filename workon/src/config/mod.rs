@@ -1,0 +1,160 @@
+//! What the user decides, in a config file and in environment variables.
+
+mod environment;
+mod error;
+mod keys;
+mod load;
+mod table;
+#[cfg(test)]
+mod tests;
+mod value;
+
+use std::{
+    net::{Ipv4Addr, SocketAddr},
+    path::PathBuf,
+    time::Duration,
+};
+
+use secrecy::SecretString;
+use url::Url;
+use workon_core::policy::Policy;
+use workon_local::{AgentKind, AgentSettings};
+
+pub use self::{environment::Environment, error::ConfigError, load::MAX_CONFIG_BYTES};
+
+/// Everything that workon can be told. The default is what an empty file gives.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Config {
+    /// The settings that the rules read.
+    pub policy: Policy,
+    /// How to reach GitHub.
+    pub github: GitHubConfig,
+    /// How to reach Linear.
+    pub linear: LinearConfig,
+    /// Which coding agent to run, and how.
+    pub agent: AgentConfig,
+    /// The daemon.
+    pub serve: ServeConfig,
+    /// The folder for the store, clones and worktrees. `None` if the environment names none.
+    pub home: Option<PathBuf>,
+    /// The file that this was read from, if any.
+    pub file: Option<PathBuf>,
+    /// The credentials, which only ever come from the environment.
+    pub secrets: Secrets,
+}
+
+/// The `[github]` table.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct GitHubConfig {
+    /// The root of the REST API.
+    pub api_url: Url,
+    /// The App to act as, in place of a token.
+    pub app: Option<GitHubApp>,
+}
+
+/// A GitHub App.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GitHubApp {
+    /// Its App id or client id.
+    pub id: String,
+    /// The PEM file that holds its private key.
+    pub private_key_file: PathBuf,
+}
+
+/// The part of the `[linear]` table that is not policy.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LinearConfig {
+    /// The GraphQL endpoint.
+    pub api_url: Url,
+}
+
+/// The part of the `[agent]` table that is not policy.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct AgentConfig {
+    /// Which agent. `None` is the first that is on `PATH`.
+    pub kind: Option<AgentKind>,
+    /// A program and its first arguments. Empty for the agent's usual program.
+    pub command: Vec<String>,
+    /// The model, if not the agent's own choice.
+    pub model: Option<String>,
+    /// How long one run may take.
+    pub timeout: Duration,
+    /// The names of further variables to pass through.
+    pub env: Vec<String>,
+    /// Whether the operating system confines the agent and the repository's commands.
+    pub sandbox: bool,
+    /// A folder of templates that replace the built-in prompts.
+    pub prompts: Option<PathBuf>,
+}
+
+/// The `[serve]` table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ServeConfig {
+    /// Where to listen.
+    pub listen: SocketAddr,
+    /// How often to look for changes.
+    pub poll: Duration,
+}
+
+/// The credentials. Each is trimmed, and one that is empty is `None`.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Secrets {
+    /// `GH_TOKEN`, else `GITHUB_TOKEN`.
+    pub github_token: Option<SecretString>,
+    /// `LINEAR_API_KEY`.
+    pub linear_api_key: Option<SecretString>,
+    /// `GITHUB_WEBHOOK_SECRET`.
+    pub github_webhook_secret: Option<SecretString>,
+    /// `LINEAR_WEBHOOK_SECRET`.
+    pub linear_webhook_secret: Option<SecretString>,
+    /// `WORKON_SERVE_TOKEN`.
+    pub serve_token: Option<SecretString>,
+}
+
+impl Secrets {
+    /// Those that are set, for a redactor to learn.
+    pub fn iter(&self) -> impl Iterator<Item = &SecretString> {
+        let Self {
+            github_token,
+            linear_api_key,
+            github_webhook_secret,
+            linear_webhook_secret,
+            serve_token,
+        } = self;
+        [github_token, linear_api_key, github_webhook_secret, linear_webhook_secret, serve_token]
+            .into_iter()
+            .flatten()
+    }
+}
+
+impl Default for GitHubConfig {
+    fn default() -> Self {
+        Self { api_url: Url::parse("https://api.github.com").expect("a valid URL"), app: None }
+    }
+}
+
+impl Default for LinearConfig {
+    fn default() -> Self {
+        Self { api_url: Url::parse("https://api.linear.app/graphql").expect("a valid URL") }
+    }
+}
+
+impl Default for AgentConfig {
+    fn default() -> Self {
+        let AgentSettings { kind, command, model, timeout, env, sandbox, .. } =
+            AgentSettings::new("");
+        Self { kind, command, model, timeout, env, sandbox, prompts: None }
+    }
+}
+
+impl Default for ServeConfig {
+    fn default() -> Self {
+        Self { listen: (Ipv4Addr::LOCALHOST, 7370).into(), poll: Duration::from_secs(10) }
+    }
+}
