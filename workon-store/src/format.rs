@@ -1,0 +1,55 @@
+//! The store's format, and the migrations that lead to it.
+
+use sqlx::{AnyConnection, Executor};
+
+use crate::{
+    fault::{Fault, Result},
+    sql::finish,
+    sqlite::{self, Outlasts},
+};
+
+/// The first makes format 1, and so on. One that has been released never changes, and each new
+/// one comes with a file of sample data in `tests/samples`.
+const MIGRATIONS: &[&str] = &[include_str!("../migrations/0001_initial.sql")];
+
+/// The format that this version writes. It upgrades older stores, and refuses newer ones.
+pub const FORMAT_VERSION: i64 = MIGRATIONS.len() as i64;
+
+/// Brings a database up to date. One that is refused has not been written to.
+pub(crate) async fn prepare(db: &mut AnyConnection) -> Result<()> {
+    let found = version(db).await?;
+    sqlite::share(db).await?;
+    if found < FORMAT_VERSION {
+        sqlite::begin(db, Outlasts::PowerCut).await?;
+        let migrated = migrate(db).await;
+        finish(db, migrated).await?;
+    }
+    Ok(())
+}
+
+async fn migrate(db: &mut AnyConnection) -> Result<()> {
+    // Another process may have got the lock first.
+    let applied = version(db).await?;
+    for (_, migration) in (1..).zip(MIGRATIONS).filter(|(format, _)| *format > applied) {
+        db.execute(*migration).await?;
+    }
+    sqlx::query("UPDATE workon_format SET version = $1").bind(FORMAT_VERSION).execute(db).await?;
+    Ok(())
+}
+
+/// The format of a database that may be anything; 0 for an empty one.
+async fn version(db: &mut AnyConnection) -> Result<i64> {
+    match sqlite::tables(db).await?.as_slice() {
+        [] => Ok(0),
+        tables if tables.iter().any(|table| table == "workon_format") => known_version(db).await,
+        _ => Err(Fault::Foreign),
+    }
+}
+
+/// The format of a store, unless a newer workon has upgraded it.
+pub(crate) async fn known_version(db: &mut AnyConnection) -> Result<i64> {
+    match sqlx::query_scalar("SELECT version FROM workon_format").fetch_one(db).await? {
+        version if version > FORMAT_VERSION => Err(Fault::Newer(version)),
+        version => Ok(version),
+    }
+}

@@ -1,0 +1,119 @@
+//! Everything that is particular to SQLite. The rest of the crate speaks portable SQL.
+
+use std::{
+    fs::{DirBuilder, OpenOptions},
+    io,
+    os::unix::{
+        ffi::OsStrExt,
+        fs::{DirBuilderExt, OpenOptionsExt},
+    },
+    path::Path,
+    sync::Mutex,
+    time::{Duration, Instant},
+};
+
+use sqlx::{
+    AnyConnection, AssertSqlSafe, ConnectOptions, Executor, any::AnyConnectOptions,
+    error::DatabaseError,
+};
+
+use crate::fault::{Fault, Result};
+
+/// How long a write waits for another process to finish its own.
+pub const LOCK_WAIT: Duration = Duration::from_secs(10);
+
+/// What a transaction must outlast once it is committed.
+#[derive(Clone, Copy)]
+pub(crate) enum Outlasts {
+    /// The end of this process. It costs no wait for the disk.
+    Crash,
+    /// The machine losing power.
+    PowerCut,
+}
+
+/// Connects to the file, which is created empty if it is missing. Nothing is written to it.
+pub(crate) async fn connect(path: &Path) -> Result<AnyConnection> {
+    create_private(path)?;
+    sqlx::any::install_default_drivers();
+    // With every byte escaped, no character of a path means anything to a URL.
+    let escaped: String = path.as_os_str().as_bytes().iter().map(|b| format!("%{b:02x}")).collect();
+    let options: AnyConnectOptions = format!("sqlite:{escaped}").parse()?;
+    let mut db = options.disable_statement_logging().connect().await?;
+    // Without `fullfsync`, macOS leaves a commit in the drive's cache.
+    let settings = format!(
+        "PRAGMA busy_timeout = {}; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 8388608",
+        LOCK_WAIT.as_millis()
+    );
+    db.execute(AssertSqlSafe(settings)).await?;
+    Ok(db)
+}
+
+/// SQLite gives its other files the mode of this one.
+fn create_private(path: &Path) -> io::Result<()> {
+    // Closing a file drops all of this process's locks on it, so no thread may connect meanwhile.
+    static CREATING: Mutex<()> = Mutex::new(());
+    let _alone = CREATING.lock();
+    if let Some(folder) = path.parent() {
+        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    }
+    match OpenOptions::new().write(true).create_new(true).mode(0o600).open(path) {
+        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
+        _ => Ok(()),
+    }
+}
+
+/// Turns on the write-ahead log, with which readers and the writer never wait for each other.
+pub(crate) async fn share(db: &mut AnyConnection) -> Result<()> {
+    let began = Instant::now();
+    loop {
+        // Of several processes that do this at once, all but one fail without waiting.
+        match db.execute("PRAGMA journal_mode = WAL").await.map_err(Fault::from) {
+            Err(Fault::Locked) if began.elapsed() < LOCK_WAIT => {
+                tokio::time::sleep(Duration::from_millis(5)).await;
+            }
+            done => return done.map(drop),
+        }
+    }
+}
+
+/// Begins a transaction that is the only writer until it ends.
+pub(crate) async fn begin(db: &mut AnyConnection, outlasts: Outlasts) -> Result<()> {
+    db.execute(match outlasts {
+        Outlasts::Crash => "PRAGMA synchronous = NORMAL; BEGIN IMMEDIATE",
+        Outlasts::PowerCut => "PRAGMA synchronous = FULL; BEGIN IMMEDIATE",
+    })
+    .await?;
+    Ok(())
+}
+
+/// The database's clock, in milliseconds since 1970.
+pub(crate) async fn now_ms(db: &mut AnyConnection) -> Result<i64> {
+    let now = "SELECT CAST(unixepoch('subsec') * 1000 AS BIGINT)";
+    Ok(sqlx::query_scalar(now).fetch_one(db).await?)
+}
+
+/// The names of the database's tables.
+pub(crate) async fn tables(db: &mut AnyConnection) -> Result<Vec<String>> {
+    let names = "SELECT name FROM sqlite_schema WHERE type = 'table'";
+    Ok(sqlx::query_scalar(names).fetch_all(db).await?)
+}
+
+/// Reads every page and index, and fails on the first that is damaged.
+pub(crate) async fn check_integrity(db: &mut AnyConnection) -> Result<()> {
+    let finding: String = sqlx::query_scalar("PRAGMA integrity_check(1)").fetch_one(db).await?;
+    if finding == "ok" { Ok(()) } else { Err(Fault::Damaged(finding)) }
+}
+
+/// Sorts an error by its result code, as listed at <https://sqlite.org/rescode.html>.
+pub(crate) fn fault(error: &dyn DatabaseError) -> Fault {
+    let extended: u32 = error.code().and_then(|code| code.parse().ok()).unwrap_or_default();
+    let message = error.message().to_owned();
+    match extended & 0xff {
+        5 | 6 | 15 => Fault::Locked,
+        3 | 8 | 14 => Fault::Inaccessible(message),
+        // 1 is a statement that does not fit the tables, which only damage to them can cause.
+        1 | 11 | 26 => Fault::Damaged(message),
+        13 => Fault::Full,
+        _ => Fault::Failed(message),
+    }
+}

@@ -1,0 +1,101 @@
+//! Items' logs and agent runs.
+
+use sqlx::AnyConnection;
+use workon_core::{
+    Timestamp,
+    id::ItemId,
+    log::LogEntry,
+    ports::{RunRecord, Usage},
+};
+
+use crate::{
+    fault::Result,
+    sql::{decode, encode, for_rows, int, numbers, or_skip},
+};
+
+/// How many of an item's log entries are kept. The oldest make way.
+pub const MAX_LOG_ENTRIES: usize = 10_000;
+
+macro_rules! runs_where {
+    ($condition:literal) => {
+        concat!(
+            "SELECT item, task, ended_ns, usd, input_tokens, output_tokens FROM runs WHERE ",
+            $condition,
+            " ORDER BY ended_ns, seq"
+        )
+    };
+}
+
+pub(super) const LOG: &str = "SELECT body FROM log WHERE item = $1 ORDER BY seq";
+pub(super) const RUNS: &str = runs_where!("ended_ns >= $1");
+pub(super) const RUNS_OF_ITEM: &str = runs_where!("ended_ns >= $1 AND item = $2");
+
+pub(crate) async fn log(db: &mut AnyConnection, item: ItemId) -> Result<Vec<LogEntry>> {
+    let rows: Vec<String> = sqlx::query_scalar(LOG).bind(item.as_str()).fetch_all(db).await?;
+    let entries = rows.iter().map(|json| decode(json, format_args!("a log entry of item {item}")));
+    Ok(entries.filter_map(or_skip).collect())
+}
+
+pub(crate) async fn add_log(db: &mut AnyConnection, item: &ItemId, log: &[LogEntry]) -> Result<()> {
+    if log.is_empty() {
+        return Ok(());
+    }
+    let item = item.as_str();
+    let last = sqlx::query_scalar("SELECT COALESCE(MAX(seq), 0) FROM log WHERE item = $1");
+    let last: i64 = last.bind(item).fetch_one(&mut *db).await?;
+    let entries = log.iter().map(encode).collect::<Result<Vec<_>>>()?;
+    let rows: Vec<_> = (last + 1..).zip(entries).collect();
+    let insert = "INSERT INTO log (item, seq, body) VALUES {rows}";
+    for_rows::<_, 3>(db, insert, &rows, |query, (seq, json)| query.bind(item).bind(seq).bind(json))
+        .await?;
+    let trim = sqlx::query("DELETE FROM log WHERE item = $1 AND seq <= $2");
+    trim.bind(item).bind(last + int(log.len()) - int(MAX_LOG_ENTRIES)).execute(db).await?;
+    Ok(())
+}
+
+pub(crate) async fn runs(
+    db: &mut AnyConnection,
+    item: Option<ItemId>,
+    since: Timestamp,
+) -> Result<Vec<RunRecord>> {
+    let query = match &item {
+        Some(item) => sqlx::query_as(RUNS_OF_ITEM).bind(nanos(since)).bind(item.as_str()),
+        None => sqlx::query_as(RUNS).bind(nanos(since)),
+    };
+    let rows: Vec<(String, String, i64, f64, i64, i64)> = query.fetch_all(db).await?;
+    // Spending limits rest on these, so none is skipped.
+    let runs = rows.into_iter().map(|(item, task, ended, usd, input, output)| {
+        let (input_tokens, output_tokens) = (input.cast_unsigned(), output.cast_unsigned());
+        Ok(RunRecord {
+            task: decode(&task, format_args!("an agent run of item {item}"))?,
+            item: ItemId::new(item),
+            at: Timestamp::from_timestamp_nanos(ended),
+            usage: Usage { usd, input_tokens, output_tokens },
+        })
+    });
+    runs.collect()
+}
+
+pub(crate) async fn add_runs(db: &mut AnyConnection, runs: &[RunRecord]) -> Result<()> {
+    for run in runs {
+        sqlx::query(
+            "INSERT INTO runs (seq, item, task, ended_ns, usd, input_tokens, output_tokens)
+             VALUES ($1, $2, $3, $4, $5, $6, $7)",
+        )
+        .bind(numbers(db, "runs", 1).await?.start)
+        .bind(run.item.as_str())
+        .bind(encode(&run.task)?)
+        .bind(nanos(run.at))
+        .bind(run.usage.usd)
+        .bind(run.usage.input_tokens.cast_signed())
+        .bind(run.usage.output_tokens.cast_signed())
+        .execute(&mut *db)
+        .await?;
+    }
+    Ok(())
+}
+
+/// Times before 1677 or after 2262 become the first or last that fits.
+fn nanos(time: Timestamp) -> i64 {
+    time.timestamp_nanos_opt().unwrap_or(if time.timestamp() < 0 { i64::MIN } else { i64::MAX })
+}

@@ -1,0 +1,75 @@
+//! Stores that earlier and later versions wrote.
+
+use std::{fs, path::Path};
+
+use workon_core::{
+    Timestamp,
+    facts::Signal,
+    id::{Owner, PrNumber, RepoId},
+    item::Control,
+    ports::{ErrorKind, History, Revision, Store, TaskKind, Usage},
+};
+use workon_store::FORMAT_VERSION;
+
+use crate::{HOUR, Place, alias, assert_fails, item, save};
+
+/// The files of a folder, in the order of their numbers.
+fn scripts(folder: &str) -> Vec<String> {
+    let files = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(folder)).unwrap();
+    let mut paths: Vec<_> = files.map(|file| file.unwrap().path()).collect();
+    paths.sort();
+    paths.iter().map(|path| fs::read_to_string(path).unwrap()).collect()
+}
+
+/// A store as the version that wrote `format` left it, with the samples of each format so far.
+async fn store_of_format(format: usize) -> Place {
+    let place = Place::new();
+    // An item's JSON belongs to workon-core, so the samples take today's.
+    let json = serde_json::to_string(&item(1)).unwrap();
+    for (migration, sample) in
+        scripts("migrations").iter().zip(scripts("tests/samples")).take(format)
+    {
+        place.sql(migration).await;
+        place.sql(&sample.replace("@ITEM@", &json)).await;
+    }
+    place.sql(&format!("UPDATE workon_format SET version = {format}")).await;
+    place
+}
+
+#[tokio::test]
+async fn the_samples_of_every_format_survive_the_upgrade() {
+    let formats = usize::try_from(FORMAT_VERSION).unwrap();
+    assert_eq!((scripts("migrations").len(), scripts("tests/samples").len()), (formats, formats));
+
+    for format in 1..=formats {
+        let place = store_of_format(format).await;
+        let store = place.open().await;
+        let repo = RepoId::new("R_1");
+
+        let record = store.find(&alias(1)).await.unwrap().unwrap();
+        let (owner, stopped) = (Owner::new("ana"), Some("by hand".to_owned()));
+        let control = Control { owner, stopped, resumes: 2, adoptions: 1, may_fix: true };
+        assert_eq!((&record.item, &record.control), (&item(1), &control));
+        assert_eq!(store.building(&repo).await.unwrap(), std::slice::from_ref(&record));
+        assert_eq!(store.log(item(1).id()).await.unwrap()[0].message, "opened");
+        let run = &store.runs(None, Timestamp::MIN_UTC).await.unwrap()[0];
+        assert_eq!(run.at.to_rfc3339(), "2027-01-04T09:15:00+00:00");
+        let usage = Usage { usd: 0.25, input_tokens: 1000, output_tokens: 50 };
+        assert_eq!((run.task, run.usage), (TaskKind::FixCi, usage));
+        assert_eq!(store.value("greeting").await.unwrap().as_deref(), Some("hello"));
+        assert_eq!(store.inbox(9).await.unwrap(), [(Revision(3), Signal::Pr(repo, PrNumber(12)))]);
+
+        assert!(store.claim("eng-1", HOUR).await.unwrap().unwrap().epoch > 41);
+        save(&store, &item(2), &History::default()).await.unwrap();
+        assert_eq!(store.changed(record.revision, 9).await.unwrap()[0].item, item(2));
+    }
+}
+
+#[tokio::test]
+async fn a_running_process_stops_writing_once_a_newer_one_has_upgraded() {
+    let place = Place::new();
+    let store = place.open().await;
+    place.sql("UPDATE workon_format SET version = version + 1").await;
+    assert_fails(store.set_value("a", Some("b")).await, ErrorKind::Misconfigured, "Upgrade workon");
+    assert_eq!(store.value("a").await.unwrap(), None);
+}
