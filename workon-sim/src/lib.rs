@@ -31,6 +31,8 @@ mod clock;
 pub mod conformance;
 mod gate;
 mod memory;
+#[cfg(feature = "http")]
+pub mod model;
 mod process;
 mod script;
 mod state;
