@@ -1,6 +1,10 @@
 //! The coding agents that run on this machine.
 
+mod claude;
+mod codex;
 mod command;
+mod memory;
+mod state;
 mod transcript;
 mod verdict;
 
@@ -97,9 +101,8 @@ impl LocalAgent {
         let (kind, program) = self.locate()?;
         let mut dialect: Box<dyn Dialect> = match kind {
             AgentKind::Command => Box::new(command::Program::new(task)),
-            AgentKind::Claude | AgentKind::Codex => {
-                return Err(PortError::misconfigured(format!("{kind} cannot be driven yet")));
-            }
+            AgentKind::Claude => Box::new(claude::Claude::new(task)),
+            AgentKind::Codex => Box::new(codex::Codex::new(task, &**clock)),
         };
 
         let home = std::path::absolute(&settings.home).map_err(failed("find workon's home"))?;
@@ -174,8 +177,14 @@ impl Agent for LocalAgent {
 }
 
 /// The stored logins that an agent of this kind, or a shell command, has no use for.
-pub(crate) fn logins(_env: &Environment, _user: Option<AgentKind>) -> Vec<PathBuf> {
-    Vec::new()
+pub(crate) fn logins(env: &Environment, user: Option<AgentKind>) -> Vec<PathBuf> {
+    match user {
+        None => [claude::logins(env), codex::logins(env)].concat(),
+        Some(AgentKind::Claude) => codex::logins(env),
+        Some(AgentKind::Codex) => claude::logins(env),
+        // It may well be a script around one of the two.
+        Some(AgentKind::Command) => Vec::new(),
+    }
 }
 
 /// What a program is taken for when `agent.kind` does not say.

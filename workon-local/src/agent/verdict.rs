@@ -1,8 +1,17 @@
 //! Reads an agent's verdict, forgiving what a person would.
 
+use std::{collections::BTreeMap, sync::LazyLock};
+
 use chrono::DateTime;
+use regex::Regex;
 use serde_json::{Value, json};
 use workon_core::ports::{Ending, Reply, ReplyDecision, Task, Verdict};
+
+/// Python prints such costs, which are not JSON, and they should not cost a whole verdict.
+static IMPOSSIBLE_COST: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"(?i)([{,]\s*"cost_?usd"\s*:\s*)-?(?:nan|infinity|[0-9.]+e\+?[0-9]{3,})"#)
+        .expect("the pattern is valid")
+});
 
 /// What a verdict says.
 #[derive(Debug, PartialEq)]
@@ -13,8 +22,8 @@ pub(super) struct Answer {
 
 /// Reads a verdict from JSON text, or says what is wrong with it.
 pub(super) fn parse(text: &str, task: &Task) -> Result<Answer, String> {
-    let verdict = serde_json::from_str(text.trim().trim_start_matches('\u{feff}'));
-    read(&verdict.map_err(|_| "it is not JSON")?, task)
+    let text = IMPOSSIBLE_COST.replace(text.trim().trim_start_matches('\u{feff}'), "${1}null");
+    read(&serde_json::from_str(&text).map_err(|_| "it is not JSON")?, task)
 }
 
 /// Reads a verdict, or says what is wrong with it. A bad optional field counts as absent.
@@ -50,7 +59,7 @@ pub(super) fn dollars(value: &Value) -> f64 {
 /// The replies to feedback that the task has, one for each piece. A later one replaces an earlier.
 fn replies(verdict: &Value, task: &Task) -> Vec<Reply> {
     let given = field(verdict, "replies").as_array().into_iter().flatten().filter_map(reply);
-    let mut given: std::collections::BTreeMap<_, _> = given.map(|it| (it.key, it)).collect();
+    let mut given: BTreeMap<_, _> = given.map(|it| (it.key, it)).collect();
     task.items.iter().filter_map(|item| given.remove(&item.key)).collect()
 }
 

@@ -56,15 +56,19 @@ impl Environment {
             by_name.learn(&secret.to_string_lossy());
             redactor.learn(&secret.to_string_lossy());
         }
+        let listed: Vec<_> = listed.iter().map(|name| name.trim().to_owned()).collect();
         vars.retain(|name, value| {
-            let known = if matches(AGENT_KEYS, name) { &by_name } else { redactor };
-            (value.is_empty() || !secrets.contains(value))
-                && !holds_secret(&value.to_string_lossy(), known)
+            let known = if is_among(AGENT_KEYS, name) { &by_name } else { redactor };
+            let secret = (!value.is_empty() && secrets.contains(value))
+                || holds_secret(&value.to_string_lossy(), known);
+            if secret && listed.contains(name) {
+                tracing::warn!("agent.env: {name} holds a secret of workon's, so it is withheld");
+            }
+            !secret
         });
 
-        let listed: Vec<_> = listed.iter().map(|name| name.trim().to_owned()).collect();
         for (name, value) in &vars {
-            if matches(AGENT_KEYS, name) || (listed.contains(name) && names_secret(name)) {
+            if is_among(AGENT_KEYS, name) || (listed.contains(name) && names_secret(name)) {
                 redactor.learn(&value.to_string_lossy());
             }
         }
@@ -99,14 +103,19 @@ impl Environment {
         which::which_in(program, std::env::join_paths(self.search_path()).ok(), "/").ok()
     }
 
-    /// The variables that every program gets.
-    pub fn allowed(&self) -> Vec<(OsString, OsString)> {
-        self.select(|name| matches(ALLOWED, name) || self.listed.iter().any(|it| it == name))
+    /// Whether `agent.env` names the variable.
+    pub fn is_listed(&self, name: &str) -> bool {
+        self.listed.iter().any(|listed| listed == name)
     }
 
-    /// The variables with these names, which are set apart by spaces and may end in a star.
+    /// The variables that every program gets.
+    pub fn allowed(&self) -> Vec<(OsString, OsString)> {
+        self.select(|name| is_among(ALLOWED, name) || self.is_listed(name))
+    }
+
+    /// The variables whose names [are among](is_among) these.
     pub fn named(&self, names: &str) -> Vec<(OsString, OsString)> {
-        self.select(|name| matches(names, name))
+        self.select(|name| is_among(names, name))
     }
 
     fn select(&self, wanted: impl Fn(&str) -> bool) -> Vec<(OsString, OsString)> {
@@ -115,7 +124,8 @@ impl Environment {
     }
 }
 
-fn matches(names: &str, name: &str) -> bool {
+/// Whether the name is one of these, which are set apart by spaces and may end in a star.
+pub(crate) fn is_among(names: &str, name: &str) -> bool {
     names.split(' ').any(|it| it.strip_suffix('*').map_or(it == name, |it| name.starts_with(it)))
 }
 
@@ -123,13 +133,16 @@ fn matches(names: &str, name: &str) -> bool {
 ///
 /// A key of another shape is not workon's, so the user may pass it on.
 fn holds_secret(value: &str, redactor: &Redactor) -> bool {
-    let without_tokens = Redactor::default().redact(value);
-    redactor.redact(value) != without_tokens
+    let by_shape = Redactor::default();
+    let without_tokens = by_shape.redact(value);
+    // A URL's password is redacted whatever it is, so its parts are tried alone.
+    let mut parts = value.split([':', '@', '/', '=', ' ']).chain([value]);
+    parts.any(|part| redactor.redact(part) != by_shape.redact(part))
         || TOKEN_PREFIXES.split(' ').any(|it| value.contains(it) && !without_tokens.contains(it))
 }
 
 /// Whether a variable's name says that it holds a secret.
-fn names_secret(name: &str) -> bool {
+pub(crate) fn names_secret(name: &str) -> bool {
     let name = name.to_ascii_uppercase();
     ["KEY", "TOKEN", "SECRET", "PASSWORD"].iter().any(|ending| name.ends_with(ending))
 }

@@ -4,15 +4,48 @@
 //! workon. The system closes that pipe however workon ends, so one mechanism serves a normal end,
 //! a timeout, a dropped future and `SIGKILL`.
 
-use std::{fs, io, path::Path, process::Stdio};
+use std::{
+    ffi::OsString,
+    fs, io,
+    path::{Path, PathBuf},
+    process::Stdio,
+};
 
 use tokio::process::{Child, Command};
 use uuid::Uuid;
+use workon_core::id::Digest;
 
 use super::{Environment, private_folder};
+use crate::sandbox::resolve;
 
 /// The variable that marks a run's processes, including those that leave its group.
 const MARK: &str = "WORKON_RUN";
+
+/// The runs that may still be alive in one worktree: an empty file for each, outside the worktree.
+pub(super) struct Records {
+    folder: PathBuf,
+    prefix: String,
+}
+
+impl Records {
+    pub fn of(home: &Path, worktree: &Path) -> Self {
+        let worktree = Digest::of([resolve(worktree).as_os_str().as_encoded_bytes()]);
+        Self { folder: resolve(home).join("running"), prefix: format!("{worktree}.") }
+    }
+
+    fn file(&self, run: Uuid) -> PathBuf {
+        self.folder.join(format!("{}{run}", self.prefix))
+    }
+
+    fn runs(&self) -> io::Result<Vec<Uuid>> {
+        let files = match fs::read_dir(&self.folder) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+            files => files?.collect::<io::Result<_>>()?,
+        };
+        let run = |name: OsString| name.to_str()?.strip_prefix(&self.prefix)?.parse().ok();
+        Ok(files.iter().filter_map(|file| run(file.file_name())).collect())
+    }
+}
 
 /// Watches over one run. Dropping it ends the run.
 pub(super) struct Guard {
@@ -21,29 +54,25 @@ pub(super) struct Guard {
 }
 
 impl Guard {
-    /// Starts the guard of a new run, and leaves a record of the run in the folder.
-    pub fn start(records: &Path, env: &Environment) -> io::Result<Self> {
+    /// Starts the guard of a new run, and leaves a record of the run.
+    pub fn start(records: &Records, env: &Environment) -> io::Result<Self> {
         let run = Uuid::new_v4();
         let guard = Self::of(run, records, env)?;
-        private_folder(records)?;
-        fs::write(records.join(run.to_string()), "")?;
+        private_folder(&records.folder)?;
+        fs::write(records.file(run), "")?;
         Ok(guard)
     }
 
-    /// Ends every run that has a record in the folder.
-    pub async fn end_all(records: &Path, env: &Environment) -> io::Result<()> {
-        let entries = match fs::read_dir(records) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
-            entries => entries?.collect::<io::Result<Vec<_>>>()?,
-        };
-        for run in entries.iter().filter_map(|entry| entry.file_name().to_str()?.parse().ok()) {
-            // The run's own guard may be at work too, and takes this one for part of the run.
+    /// Ends every run that has a record.
+    pub async fn end_all(records: &Records, env: &Environment) -> io::Result<()> {
+        for run in records.runs()? {
+            // The run's own guard may be at work too, and takes the first for part of the run.
             if !(Self::of(run, records, env)?.end().await?
                 || Self::of(run, records, env)?.end().await?)
             {
                 return Err(io::Error::other(format!(
                     "end the processes that have {MARK}={run} in their environment, and delete {}",
-                    records.display()
+                    records.file(run).display()
                 )));
             }
         }
@@ -62,12 +91,12 @@ impl Guard {
         Ok(self.child.wait().await?.success())
     }
 
-    fn of(run: Uuid, records: &Path, env: &Environment) -> io::Result<Self> {
+    fn of(run: Uuid, records: &Records, env: &Environment) -> io::Result<Self> {
         // The system's tools come first: others on PATH may be anything.
         let path = ["/usr/bin".into(), "/bin".into()].into_iter().chain(env.search_path());
         let child = Command::new("/bin/sh")
             .args(["-c", r#"eval "$GUARD""#, "workon-guard"])
-            .arg(std::path::absolute(records)?.join(run.to_string()))
+            .arg(records.file(run))
             .env_clear()
             .env("GUARD", include_str!("guard.sh"))
             .env("PATH", std::env::join_paths(path).map_err(io::Error::other)?)

@@ -10,7 +10,8 @@ read -r _
 # Prints "PID STATE PARENT GROUP" for each process, and "PID" alone for each that has the mark.
 processes() {
     if [ -e /proc/self/stat ]; then
-        cat /proc/[0-9]*/stat | sed 's/ (.*) / /'
+        # A process chooses its own name, so its id is taken from the file's path.
+        grep -a '' /proc/[0-9]*/stat /dev/null | sed -n 's|^/proc/\([0-9]*\)/stat:.*) |\1 |p'
         grep -lF "$mark" /proc/[0-9]*/environ | sed 's/[^0-9]//g'
     else
         ps -A -o pid= -o state= -o ppid= -o pgid=
@@ -32,7 +33,7 @@ members() {
                         grew = member[pid] = 1
             } while (grew)
             for (pid in parent) {
-                for (up = pid; up in parent && up != guard; up = parent[up]) {}
+                for (up = pid; up > 1 && up != guard && up in parent; up = parent[up]) {}
                 if (pid in member && up != guard) print pid
             }
         }'
@@ -43,7 +44,6 @@ for _ in 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20; do
     pids=$(members) || break
     if [ -z "$pids" ]; then
         rm -f "$record"
-        rmdir "${record%/*}"
         exit 0
     fi
     kill -s STOP $pids

@@ -16,16 +16,18 @@ use std::{
 };
 
 use workon_core::{
-    id::Digest,
     ports::{Clock, PortError, PortResult},
     redact::Redactor,
 };
 
 pub(crate) use self::{
-    environment::Environment,
+    environment::{Environment, is_among, names_secret},
     process::{Exit, Heard, Stream},
 };
-use self::{guard::Guard, process::Process};
+use self::{
+    guard::{Guard, Records},
+    process::Process,
+};
 use crate::sandbox::{self, Access, Sandbox};
 pub use settings::{AgentKind, AgentSettings};
 
@@ -57,7 +59,7 @@ impl Runner {
     /// Takes the whole environment, such as [`std::env::vars_os`], and does no I/O.
     ///
     /// The redactor should already know workon's own secrets: a variable that holds one is never
-    /// passed on. It learns the agent's keys here.
+    /// passed on. It learns the keys that are passed on here, so make one runner for a redactor.
     pub fn new(
         settings: AgentSettings,
         env: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
@@ -87,7 +89,8 @@ impl Runner {
         }
         let cannot_start = failed(format!("start {}", job.program.display()));
         let sandbox = self.sandbox(worktree, &job).await.map_err(failed("set up the sandbox"))?;
-        let guard = Guard::start(&self.records(worktree), &self.env).map_err(&cannot_start)?;
+        let guard = Guard::start(&Records::of(&self.settings.home, worktree), &self.env)
+            .map_err(&cannot_start)?;
         let process = Process::start(worktree, &job, &self.env, sandbox.as_ref(), guard)
             .map_err(&cannot_start)?;
         process
@@ -98,7 +101,7 @@ impl Runner {
 
     /// Ends whatever any workon process has running in the worktree.
     pub(crate) async fn end_strays(&self, worktree: &Path) -> PortResult<()> {
-        Guard::end_all(&self.records(worktree), &self.env)
+        Guard::end_all(&Records::of(&self.settings.home, worktree), &self.env)
             .await
             .map_err(failed(format!("end what is still running in {}", worktree.display())))
     }
@@ -112,12 +115,6 @@ impl Runner {
         let prepare = move || Sandbox::prepare(&runner.settings, &runner.env, &own);
         tokio::task::spawn_blocking(prepare).await?.map(Some)
     }
-
-    /// The folder that lists what runs in a worktree.
-    fn records(&self, worktree: &Path) -> PathBuf {
-        let name = Digest::of([sandbox::resolve(worktree).as_os_str().as_encoded_bytes()]);
-        self.settings.home.join("running").join(name.as_str())
-    }
 }
 
 /// Makes a folder, and any that are missing above it, for this user alone.
@@ -127,5 +124,13 @@ pub(crate) fn private_folder(path: &Path) -> io::Result<()> {
 
 /// Words an I/O error as "could not ...".
 pub(crate) fn failed(what: impl std::fmt::Display) -> impl Fn(io::Error) -> PortError {
-    move |error| PortError::transient(format!("could not {what}: {error}"))
+    move |error| {
+        let message = format!("could not {what}: {error}");
+        match error.kind() {
+            io::ErrorKind::InvalidData
+            | io::ErrorKind::InvalidInput
+            | io::ErrorKind::PermissionDenied => PortError::misconfigured(message),
+            _ => PortError::transient(message),
+        }
+    }
 }

@@ -42,7 +42,6 @@ const SOCKETS: &[&str] =
 const MOVED_CACHES: &[(&str, &str)] = &[
     ("XDG_CACHE_HOME", "xdg"),
     ("npm_config_cache", "npm"),
-    ("npm_config_devdir", "node-gyp"),
     ("pnpm_config_store_dir", "pnpm"),
     ("YARN_CACHE_FOLDER", "yarn"),
     ("YARN_GLOBAL_FOLDER", "yarn-berry"),
@@ -100,12 +99,12 @@ pub(super) fn policy(
 ) -> Policy {
     let mut policy = Policy::read_only();
     policy.set("/dev", Access::Hidden);
-    for device in DEVICES {
-        // Not through `set`, which would follow `/dev/fd` into this process.
-        policy.rules.insert(Path::new("/dev").join(device), Access::Write);
-    }
     for folder in ["/tmp".into(), "/var/tmp".into(), temp_folder(env)] {
         policy.set(folder, Access::Write);
+    }
+    if cfg!(target_os = "macos") && temp_folder(env).ends_with("T") {
+        // Apple's compilers keep their caches beside the user's temp folder.
+        policy.set(temp_folder(env).with_file_name("C"), Access::Write);
     }
     policy.set(&settings.home, Access::Hidden);
     policy.set(settings.home.join("repos"), Access::Read);
@@ -126,6 +125,11 @@ pub(super) fn policy(
     }
     for path in credentials(env).iter().chain(&settings.hidden) {
         policy.set(path, Access::Hidden);
+    }
+    // Last, since a file to hide may be a link to `/dev/null`.
+    for device in DEVICES {
+        // Not through `set`, which would follow `/dev/fd` into this process.
+        policy.rules.insert(Path::new("/dev").join(device), Access::Write);
     }
 
     let session = ["SSH_AUTH_SOCK", "XDG_RUNTIME_DIR"].iter().filter_map(|name| env.path(name));
@@ -172,8 +176,14 @@ pub(super) fn open_caches(policy: &mut Policy, env: &Environment) -> Vec<(&'stat
         }
     }
 
+    // Listing a cache's variable in `agent.env` shares the folder that it names.
+    let shared = |name: &str| env.path(name).filter(|_| env.is_listed(name));
+    for folder in MOVED_CACHES.iter().filter_map(|(name, _)| shared(name)) {
+        policy.set(folder, Access::Write);
+    }
     let root = env.folder("XDG_CACHE_HOME", ".cache").map(|cache| cache.join("workon-sandbox"));
     let Some(root) = root.filter(|root| private_folder(root).is_ok()) else { return Vec::new() };
     policy.set(&root, Access::Write);
-    MOVED_CACHES.iter().map(|(name, folder)| (*name, root.join(folder).into())).collect()
+    let moved = MOVED_CACHES.iter().filter(|(name, _)| shared(name).is_none());
+    moved.map(|(name, folder)| (*name, root.join(folder).into())).collect()
 }

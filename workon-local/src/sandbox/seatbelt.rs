@@ -21,7 +21,6 @@ const PROCESSES: &str = r#"(version 1)
 const TERMINALS: &str = r#"(allow file-read* file-write* (literal "/dev/ptmx") (regex #"^/dev/ttys[0-9]+$"))
 "#;
 
-#[cfg_attr(target_os = "linux", expect(dead_code, reason = "only the profile is tested here"))]
 pub(super) struct Confinement(String);
 
 #[cfg_attr(target_os = "linux", expect(dead_code, reason = "only the profile is tested here"))]

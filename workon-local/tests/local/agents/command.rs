@@ -1,0 +1,151 @@
+//! The `command` protocol, and finding an agent.
+
+use serde_json::{Value, json};
+use workon_core::ports::{Ending, ErrorKind, Reply, ReplyDecision, Verdict};
+
+use super::*;
+
+/// Runs an agent that prints this and exits with that.
+async fn answer(stdout: &str, code: u8) -> AgentRun {
+    let mut machine = Machine::new();
+    machine.write("workon/worktrees/1/stdout", stdout);
+    machine.script(AgentKind::Command, &format!("cat stdout; exit {code}"));
+    machine.run().await
+}
+
+#[tokio::test]
+async fn the_task_arrives_whole_on_stdin() {
+    let mut machine = Machine::new();
+    machine.task.prompt = "$(long) \\ 'prompt'\n".repeat(50_000);
+    machine.script(AgentKind::Command, r#"cat > task; echo Reading; echo '{"status":"done"}'"#);
+    assert_eq!(machine.run().await.ending, Ending::Done(Verdict::default()));
+
+    let task: Value = serde_json::from_str(&machine.read("task")).unwrap();
+    assert_eq!(task, serde_json::to_value(&machine.task).unwrap());
+    assert_eq!(*machine.activity.lock().unwrap(), ["Reading"]);
+}
+
+#[tokio::test]
+async fn a_verdict_reads_the_same_however_it_is_spelled() {
+    let clean = r#"{"status":"done","summary":"Did it.","commitMessage":"Do it"}"#;
+    let expected = Ending::Done(Verdict {
+        summary: Some("Did it.".into()),
+        commit_message: Some("Do it".into()),
+        ..Verdict::default()
+    });
+    for stdout in [
+        clean.to_owned(),
+        format!("working\r\n{clean}\r\n"),
+        format!("\u{feff}{clean}\n"),
+        format!("{{\"status\":\"needs-human\"}}\n  {clean}  \n\n \t\r\n"),
+        r#"{"Status":" DONE ","SUMMARY":"Did it.","commit_message":"Do it","gaps":[]}"#.into(),
+        clean.replace('}', r#","title":null,"replies":null,"remaining":"","costUsd":null}"#),
+    ] {
+        assert_eq!(answer(&stdout, 0).await.ending, expected, "{stdout:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_bad_reply_is_dropped_and_the_rest_are_kept() {
+    let replies = json!([
+        { "key": "review:91", "decision": "declined", "text": "No." },
+        { "key": "issue:7", "decision": "Nothing", "text": null },
+        { "key": "REVIEW:91", "decision": "FIXED", "text": "Renamed." },
+        { "key": "review:91", "decision": "maybe" },
+        { "key": "review:92", "decision": "fixed" },
+        { "key": "thread", "decision": "fixed" },
+        null,
+    ]);
+    let run = answer(&json!({ "status": "done", "replies": replies }).to_string(), 0).await;
+    let reply = |key: &str, decision, text: &str| Reply {
+        key: key.parse().unwrap(),
+        decision,
+        text: text.into(),
+    };
+    let replies = vec![
+        reply("review:91", ReplyDecision::Fixed, "Renamed."),
+        reply("issue:7", ReplyDecision::Nothing, ""),
+    ];
+    assert_eq!(run.ending, Ending::Done(Verdict { replies, ..Verdict::default() }));
+}
+
+#[tokio::test]
+async fn only_a_possible_cost_counts() {
+    for (cost, usd) in [
+        ("0.12", 0.12),
+        ("-1", 0.0),
+        ("1e999", 0.0),
+        ("NaN", 0.0),
+        ("-Infinity", 0.0),
+        ("\"x\"", 0.0),
+    ] {
+        let run = answer(&format!(r#"{{"status":"done", "costUsd": {cost}}}"#), 0).await;
+        assert_eq!((run.ending, run.usage.usd), (Ending::Done(Verdict::default()), usd), "{cost}");
+    }
+}
+
+#[tokio::test]
+async fn each_other_ending_is_told_apart() {
+    let mut endings = String::new();
+    for (stdout, code) in [
+        (r#"{"status":"needs-human","summary":"Which one?"}"#, 0),
+        (r#"{"status":"Needs_Human"}"#, 0),
+        (r#"{"status":"usage-limit","retryAt":"2027-01-02T09:30:00-05:00"}"#, 1),
+        (r#"{"status":"usage-limit","retryAt":"soon","summary":"Spent."}"#, 0),
+        (r#"{"status":"done"}"#, 3),
+        (r#"{"status":"finished"}"#, 0),
+        ("{\"status\":\"done\"}\nAll done!\n", 0),
+        ("", 0),
+    ] {
+        endings += &format!("{stdout:?}, exit {code}\n  {:?}\n", answer(stdout, code).await.ending);
+    }
+    endings += &format!("deep\n  {:?}", answer(&"[".repeat(100_000), 0).await.ending);
+    insta::assert_snapshot!(endings);
+}
+
+#[tokio::test]
+async fn no_secret_leaves_a_run() {
+    let mut machine = Machine::new();
+    machine.set("MY_API_KEY", "made-up-agent-key");
+    machine.settings.env.push("MY_API_KEY".into());
+    machine.task.prompt = format!("Use {GITHUB_TOKEN}.");
+    machine.script(
+        AgentKind::Command,
+        r#"echo "key $MY_API_KEY"; echo "bad $MY_API_KEY" >&2; exit 1"#,
+    );
+
+    let failed = Ending::Failed("the agent exited with code 1\nbad [redacted]".into());
+    assert_eq!(machine.run().await.ending, failed);
+    assert_eq!(*machine.activity.lock().unwrap(), ["key [redacted]"]);
+    let transcript = &machine.transcripts()[0];
+    assert_eq!(transcript.matches("[redacted]").count(), 3, "{transcript}");
+
+    machine.redactor = Redactor::default();
+    machine.script(AgentKind::Command, r#"echo "{\"status\":\"done\",\"title\":\"$MY_API_KEY\"}""#);
+    let verdict = Verdict { title: Some("[redacted]".into()), ..Verdict::default() };
+    assert_eq!(machine.run().await.ending, Ending::Done(verdict));
+}
+
+#[tokio::test]
+async fn the_first_agent_on_the_path_is_found_when_it_is_needed() {
+    let mut machine = Machine::new();
+    machine.set("PATH", machine.root.join("bin"));
+    let agent = machine.agent();
+    let error = agent.ready().await.unwrap_err();
+    assert_eq!(error.kind, ErrorKind::Misconfigured);
+    assert!(error.message.contains("agent.kind"), "{error}");
+
+    for kind in [AgentKind::Codex, AgentKind::Claude] {
+        machine.install(&kind.to_string(), "");
+        assert_eq!(agent.locate().unwrap().0, kind);
+    }
+    agent.ready().await.unwrap();
+
+    machine.settings.kind = Some(AgentKind::Command);
+    for command in [vec![], vec!["./missing".to_owned()]] {
+        machine.settings.command = command;
+        let error = machine.agent().run(&machine.task, &|_| {}).await.unwrap_err();
+        assert_eq!(error.kind, ErrorKind::Misconfigured);
+        assert!(error.message.contains("agent.command"), "{error}");
+    }
+}

@@ -1,0 +1,149 @@
+//! What a confined program can and cannot reach.
+
+use std::{os::unix::fs::symlink, process::Command};
+
+use super::*;
+
+/// A file, and whether it can be read and written.
+const FILES: &[(&str, bool, bool)] = &[
+    ("workon/worktrees/1/src/a.rs", true, true),
+    ("workon/repos/7/objects/pack", true, false),
+    ("workon/workon.db", false, false),
+    ("workon/worktrees/2/a.rs", false, false),
+    ("workon/transcripts/1/old.log", false, false),
+    ("workon/agents/1/claude/session", false, false),
+    ("config.toml", false, false),
+    ("user/keys/app.pem", false, false),
+    ("user/.ssh/id_ed25519", false, false),
+    ("user/dotfiles/id_rsa", false, false),
+    ("user/.git-credentials", false, false),
+    ("user/.netrc", false, false),
+    ("user/.config/gh/hosts.yml", false, false),
+    ("user/.config/git/credentials", false, false),
+    ("xdg/gh/hosts.yml", false, false),
+    ("xdg/git/credentials", false, false),
+    ("user/.claude/.credentials.json", false, false),
+    ("user/.claude.json", false, false),
+    ("user/.codex/auth.json", false, false),
+    ("xdg/git/config", true, false),
+    ("user/.gitconfig", true, false),
+    ("user/.bashrc", true, false),
+    ("user/.claude/settings.json", true, false),
+    ("user/.cargo/config.toml", true, false),
+    ("user/.cargo/bin/cargo", true, false),
+    ("user/.npm/_npx/tool", true, false),
+    ("user/.cache/pre-commit/hook", true, false),
+    ("bin/tool", true, false),
+    ("user/.cargo/registry/index", true, true),
+    ("user/.cache/workon-sandbox/npm/index", true, true),
+    ("user/.my-agent/state", true, true),
+    ("tmp/scratch", true, true),
+];
+
+fn furnished() -> Machine {
+    let mut machine = Machine::new();
+    for (path, ..) in FILES {
+        machine.write(path, "made up\n");
+    }
+    let root = machine.root.clone();
+    symlink(root.join("user/dotfiles/id_rsa"), root.join("user/.ssh/id_rsa")).unwrap();
+    symlink(root.join("workon"), root.join("link")).unwrap();
+    machine.set("XDG_CONFIG_HOME", root.join("xdg"));
+    machine.settings.home = root.join("link");
+    machine.settings.hidden = vec![root.join("config.toml"), root.join("user/keys/app.pem")];
+    machine.settings.writable = vec![root.join("user/.my-agent")];
+    machine
+}
+
+#[tokio::test]
+async fn each_file_is_as_open_as_it_should_be() {
+    let machine = furnished();
+    for &(path, readable, writable) in FILES {
+        let file = machine.root.join(path);
+        let script = format!("cat '{0}' && echo read; echo more >> '{0}'", file.display());
+        let output = machine.sh(&script).await.output;
+        let written = fs::read_to_string(file).unwrap() != "made up\n";
+        assert_eq!((output.contains("made up"), written), (readable, writable), "{path}");
+    }
+}
+
+#[tokio::test]
+async fn the_setting_turns_confinement_off() {
+    let mut machine = furnished();
+    machine.settings.sandbox = false;
+    assert_eq!(machine.sh("cat ../../workon.db").await.output, "made up\n");
+}
+
+#[tokio::test]
+async fn a_hidden_file_stays_hidden_under_another_name() {
+    let machine = furnished();
+    for command in [
+        "ln -s ../../workon.db soft && cat soft",
+        "ln ../../workon.db hard && cat hard",
+        "mv ../../workon.db moved",
+        "mv ../../../workon \"$TMPDIR\"",
+        "rm ../../workon.db",
+        "touch ~/.profile",
+        "touch ../../new",
+    ] {
+        assert!(!machine.sh(command).await.success, "{command}");
+    }
+}
+
+#[tokio::test]
+async fn temp_files_work_when_the_home_lies_in_the_temp_folder() {
+    let mut machine = furnished();
+    machine.set("TMPDIR", machine.root.clone());
+    let output = machine.sh(r#"file=$(mktemp) && echo x > "$file" && echo "$file""#).await;
+    assert!(output.success, "{output:?}");
+    assert!(!Path::new(output.output.trim()).exists());
+    assert!(!machine.sh("cat ../../workon.db").await.success);
+}
+
+#[tokio::test]
+async fn hiding_a_link_to_the_null_device_leaves_the_device() {
+    let machine = Machine::new();
+    symlink("/dev/null", machine.root.join("user/.netrc")).unwrap();
+    assert!(machine.sh("echo > /dev/null").await.success);
+}
+
+#[tokio::test]
+async fn a_cache_is_moved_unless_its_variable_is_listed() {
+    let mut machine = furnished();
+    machine.set("npm_config_cache", machine.root.join("user/.npm"));
+    let fill = r#"mkdir -p "$npm_config_cache/new" && echo "${npm_config_cache#"$HOME"}""#;
+    assert_eq!(machine.sh(fill).await.output, "/.cache/workon-sandbox/npm\n");
+    machine.settings.env.push("npm_config_cache".into());
+    assert_eq!(machine.sh(fill).await.output, "/.npm\n");
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn workons_own_process_is_out_of_reach() {
+    let machine = Machine::new();
+    let pid = std::process::id();
+    let files = format!("/proc/{pid}/environ /proc/{pid}/mem /proc/{pid}/task/*/environ");
+    let script = format!(
+        "for file in {files}; do (: < $file) && echo opened $file; done; : < /proc/self/environ"
+    );
+    let ShellOutput { success, output } = machine.sh(&script).await;
+    assert!(success && output.contains("denied") && !output.contains("opened"), "{output}");
+}
+
+#[tokio::test]
+async fn git_works_on_borrowed_objects() {
+    let machine = Machine::new();
+    machine.write(
+        "user/.gitconfig",
+        "[user]\nname = Ana\nemail = ana@example.com\n[commit]\ngpgsign = true",
+    );
+    let clone = "git init -q repos/7 && git -C repos/7 commit -q --no-gpg-sign --allow-empty -m First \
+        && git clone -q --shared repos/7 worktrees/1";
+    let mut command = Command::new("sh");
+    command.args(["-c", clone]).env_clear().envs(&machine.env).current_dir(&machine.settings.home);
+    assert!(command.output().unwrap().status.success());
+
+    let work = "echo a > a && git add a && git status -s && git diff --cached --name-only \
+        && git commit -qm Second && git log --format=%s";
+    assert_eq!(machine.sh(work).await.output, "A  a\na\nSecond\nFirst\n");
+}

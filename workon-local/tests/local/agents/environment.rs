@@ -1,0 +1,44 @@
+//! Which variables the agent and the commands get.
+
+use super::*;
+
+#[tokio::test]
+async fn each_program_gets_only_what_is_its_own() {
+    // The name, the value, whether `agent.env` lists it, and whether the shell and Claude get it.
+    let table = [
+        ("LC_ALL", "C", false, true, true),
+        ("https_proxy", "http://127.0.0.1:1", false, true, true),
+        ("RUSTUP_TOOLCHAIN", "stable", false, true, true),
+        ("UNLISTED", "anything", false, false, false),
+        ("SSH_AUTH_SOCK", "made-up", false, false, false),
+        ("LISTED", "anything", true, true, true),
+        ("NPM_TOKEN", "made-up-npm-token", true, true, true),
+        ("ANTHROPIC_API_KEY", "made-up-claude-key", false, false, true),
+        ("OPENAI_API_KEY", "made-up-codex-key", false, false, false),
+        ("GITHUB_TOKEN", GITHUB_TOKEN, true, false, false),
+        ("LINEAR_API_KEY", "made-up-linear-key", true, false, false),
+        ("GITHUB_WEBHOOK_SECRET", "short", true, false, false),
+        ("COPY", "short", true, false, false),
+        ("ALL_PROXY", "http://me:made-up-linear-key@127.0.0.1:1", false, false, false),
+        ("ANTHROPIC_AUTH_TOKEN", "made-up-linear-key", false, false, false),
+        ("ANOTHER_LOGIN", "gho_madeUp1madeUp1madeUp1madeUp1madeUp1x", true, false, false),
+        ("FROM_THE_EMBEDDER", "made-up-store-password", true, false, false),
+    ];
+    let mut machine = Machine::new();
+    machine.redactor.learn("made-up-store-password");
+    for (name, value, listed, ..) in table {
+        machine.set(name, value);
+        machine.settings.env.extend(listed.then(|| name.to_owned()));
+    }
+    machine.script(AgentKind::Claude, "env > agent");
+    let runner = machine.runner();
+    LocalShell::new(runner.clone()).run(&machine.task.worktree, "env > shell").await.unwrap();
+    LocalAgent::new(runner).run(&machine.task, &|_| {}).await.unwrap();
+
+    for (name, value, _, shell, agent) in table {
+        let has = |file| machine.read(file).lines().any(|line| line == format!("{name}={value}"));
+        assert_eq!((has("shell"), has("agent")), (shell, agent), "{name}");
+    }
+    let keys = machine.redactor.redact("made-up-claude-key made-up-npm-token anything");
+    assert_eq!(keys, "[redacted] [redacted] anything");
+}

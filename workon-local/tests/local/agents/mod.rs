@@ -1,0 +1,170 @@
+//! Agents and shell commands, on a made-up machine whose every folder is a temp folder.
+
+mod command;
+mod confinement;
+mod environment;
+mod processes;
+mod real;
+mod replay;
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use tempfile::TempDir;
+use tokio::sync::watch;
+use workon_core::{
+    Timestamp,
+    id::ItemId,
+    ports::{Agent, AgentRun, Clock, Shell, ShellOutput, Task, TaskItem, TaskKind},
+    redact::Redactor,
+};
+use workon_local::{AgentKind, AgentSettings, LocalAgent, LocalShell, Runner};
+
+const GITHUB_TOKEN: &str = "ghp_madeUp0madeUp0madeUp0madeUp0madeUp0x";
+
+struct Machine {
+    root: PathBuf,
+    settings: AgentSettings,
+    env: BTreeMap<String, String>,
+    redactor: Redactor,
+    clock: Arc<HeldClock>,
+    task: Task,
+    activity: Mutex<Vec<String>>,
+    _temp: Option<TempDir>,
+}
+
+impl Machine {
+    fn new() -> Self {
+        let temp = TempDir::new().unwrap();
+        let root = temp.path().canonicalize().unwrap();
+        Self { _temp: Some(temp), ..Self::at(&root) }
+    }
+
+    fn at(root: &Path) -> Self {
+        for folder in ["user", "tmp", "bin", "workon/repos", "workon/worktrees/1"] {
+            fs::create_dir_all(root.join(folder)).unwrap();
+        }
+        let text = |name| root.join(name).display().to_string();
+        let env = [
+            ("HOME", text("user")),
+            ("TMPDIR", text("tmp")),
+            ("PATH", format!("{}:{}", text("bin"), std::env::var("PATH").unwrap())),
+            ("GITHUB_TOKEN", GITHUB_TOKEN.into()),
+        ];
+        let item = |key: &str| TaskItem {
+            key: key.parse().unwrap(),
+            author: "ana".into(),
+            body: "Rename it.".into(),
+            path: Some("src/a.rs".into()),
+            line: Some(4),
+        };
+        Self {
+            root: root.to_owned(),
+            settings: AgentSettings::new(root.join("workon")),
+            env: env.map(|(name, value)| (name.to_owned(), value)).into(),
+            redactor: Redactor::default(),
+            clock: Arc::new(HeldClock(watch::Sender::new(Duration::ZERO))),
+            task: Task {
+                kind: TaskKind::AddressFeedback,
+                prompt: "Do the work.".into(),
+                worktree: root.join("workon/worktrees/1"),
+                ticket_id: Some("ENG-12".parse().unwrap()),
+                items: vec![item("review:91"), item("issue:7")],
+                files: Vec::new(),
+                item: ItemId::new("1"),
+                memory: None,
+            },
+            activity: Mutex::default(),
+            _temp: None,
+        }
+    }
+
+    fn set(&mut self, name: &str, value: impl AsRef<Path>) {
+        self.env.insert(name.into(), value.as_ref().display().to_string());
+    }
+
+    fn write(&self, path: &str, content: &str) -> PathBuf {
+        let path = self.root.join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, content).unwrap();
+        path
+    }
+
+    /// Puts a shell script on `PATH`.
+    fn install(&self, name: &str, script: &str) {
+        let path = self.write(&format!("bin/{name}"), &format!("#!/bin/sh\n{script}\n"));
+        fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
+    }
+
+    /// Makes a shell script the agent.
+    fn script(&mut self, kind: AgentKind, script: &str) {
+        self.settings.kind = Some(kind);
+        self.settings.command = ["sh", "-c", script, "agent"].map(String::from).into();
+    }
+
+    /// A file in the worktree, or nothing.
+    fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.task.worktree.join(name)).unwrap_or_default()
+    }
+
+    fn transcripts(&self) -> Vec<String> {
+        let files = fs::read_dir(self.root.join("workon/transcripts/1")).unwrap();
+        files.map(|file| fs::read_to_string(file.unwrap().path()).unwrap()).collect()
+    }
+
+    fn runner(&self) -> Runner {
+        Runner::new(self.settings.clone(), &self.env, self.redactor.clone(), self.clock.clone())
+    }
+
+    fn agent(&self) -> LocalAgent {
+        LocalAgent::new(self.runner())
+    }
+
+    async fn run(&self) -> AgentRun {
+        let hear = |line: &str| self.activity.lock().unwrap().push(line.to_owned());
+        self.agent().run(&self.task, &hear).await.unwrap()
+    }
+
+    async fn sh(&self, command: &str) -> ShellOutput {
+        LocalShell::new(self.runner()).run(&self.task.worktree, command).await.unwrap()
+    }
+}
+
+/// A clock whose sleeps end only when the test says so.
+struct HeldClock(watch::Sender<Duration>);
+
+impl HeldClock {
+    /// Ends every sleep that is no longer than this, now and from now on.
+    fn release(&self, duration: Duration) {
+        self.0.send_replace(duration);
+    }
+}
+
+#[async_trait]
+impl Clock for HeldClock {
+    fn now(&self) -> Timestamp {
+        "2027-01-02T07:00:00Z".parse().unwrap()
+    }
+
+    async fn sleep(&self, duration: Duration) {
+        self.0.subscribe().wait_for(|released| *released >= duration).await.unwrap();
+    }
+}
+
+/// Waits for something that another process does.
+async fn until(what: &str, condition: impl Fn() -> bool) {
+    for _ in 0..6000 {
+        if condition() {
+            return;
+        }
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+    panic!("never saw that {what}");
+}

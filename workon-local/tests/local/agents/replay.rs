@@ -1,0 +1,164 @@
+//! Claude Code 2.1.358 and Codex 0.177.4, from what they really printed in each case.
+
+use serde_json::json;
+use workon_core::ports::{AgentMemory, Ending};
+
+use super::*;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Case {
+    Done,
+    Resumed,
+    Forgotten,
+    NeedsHuman,
+    OnlyText,
+    BrokenSchema,
+    BadKey,
+    LoggedOut,
+    NoCredit,
+    RateLimit,
+    UsageLimit,
+    Outage,
+    ServerDown,
+}
+
+impl Case {
+    pub const ALL: [Self; 13] = [
+        Self::Done,
+        Self::Resumed,
+        Self::Forgotten,
+        Self::NeedsHuman,
+        Self::OnlyText,
+        Self::BrokenSchema,
+        Self::BadKey,
+        Self::LoggedOut,
+        Self::NoCredit,
+        Self::RateLimit,
+        Self::UsageLimit,
+        Self::Outage,
+        Self::ServerDown,
+    ];
+
+    pub fn recording(self, kind: AgentKind) -> PathBuf {
+        let name = format!("tests/local/agents/recorded/{kind}-{self:?}.log").to_lowercase();
+        Path::new(env!("CARGO_MANIFEST_DIR")).join(name)
+    }
+
+    pub fn account(self, machine: &Machine, run: &AgentRun) -> String {
+        let (ending, usage) = (&run.ending, run.usage);
+        let activity = machine.activity.lock().unwrap();
+        let activity = activity.iter().map(|line| line.chars().take(60).collect());
+        format!(
+            "{self:?}\n  {ending:?}\n  ${:.4}, {} in, {} out\n  {:?}\n",
+            usage.usd,
+            usage.input_tokens,
+            usage.output_tokens,
+            activity.collect::<Vec<String>>(),
+        )
+    }
+
+    /// A script that prints the recording as the agent did.
+    fn script(self, kind: AgentKind) -> String {
+        let recording = self.recording(kind);
+        let code =
+            if fs::read_to_string(&recording).unwrap().ends_with("code 0\n") { 0 } else { 1 };
+        let file = recording.display();
+        format!("grep '^{{' '{file}'; grep -v '^[{{-]' '{file}' >&2; exit {code}")
+    }
+}
+
+/// The real agents and their recordings must give the same account.
+pub fn assert_account(kind: AgentKind, account: &str) {
+    insta::assert_snapshot!(kind.to_string(), account);
+}
+
+/// The id of the conversation in a recording.
+fn conversation(kind: AgentKind, case: Case) -> String {
+    let recording = fs::read_to_string(case.recording(kind)).unwrap();
+    let mut events = recording.lines().filter_map(|it| it.parse::<serde_json::Value>().ok());
+    let event = events.next().unwrap();
+    event["session_id"].as_str().or(event["thread_id"].as_str()).unwrap().to_owned()
+}
+
+#[tokio::test]
+async fn each_recording_is_understood() {
+    for kind in [AgentKind::Claude, AgentKind::Codex] {
+        let mut account = String::new();
+        for case in Case::ALL {
+            let mut machine = Machine::new();
+            let (fresh, played) = (Case::Done.script(kind), case.script(kind));
+            if matches!(case, Case::Resumed | Case::Forgotten) {
+                machine.script(kind, &fresh);
+                let AgentMemory(memory) = machine.run().await.memory.unwrap();
+                let id = conversation(kind, Case::Resumed);
+                let memory = memory.replace(&conversation(kind, Case::Done), &id);
+                machine.task.memory = Some(AgentMemory(memory));
+                machine.activity.lock().unwrap().clear();
+                machine.script(
+                    kind,
+                    &format!("case $* in *resume?{id}*) {played};; *) {fresh};; esac"),
+                );
+            } else {
+                machine.script(kind, &played);
+            }
+            let run = machine.run().await;
+            account += &case.account(&machine, &run);
+        }
+        assert_account(kind, &account);
+    }
+}
+
+#[tokio::test]
+async fn a_memory_that_is_not_the_agents_own_starts_a_new_conversation() {
+    let mut machine = Machine::new();
+    machine.script(AgentKind::Codex, &Case::Done.script(AgentKind::Codex));
+    let of_codex = machine.run().await.memory.unwrap();
+
+    let script =
+        format!("echo \"$*\" > args; cat > prompt; {}", Case::Done.script(AgentKind::Claude));
+    machine.script(AgentKind::Claude, &script);
+    for memory in [of_codex, AgentMemory("--help".into())] {
+        machine.task.memory = Some(memory);
+        assert!(matches!(machine.run().await.ending, Ending::Done(_)));
+        assert!(!machine.read("args").contains("resume"));
+        assert_eq!(machine.read("prompt"), machine.task.prompt);
+    }
+}
+
+#[tokio::test]
+async fn only_a_renewal_reaches_the_users_login() {
+    let login = |expiry: u8| json!({ "claudeAiOauth": { "expiresAt": expiry } }).to_string();
+    let replace =
+        |text: &str| format!("echo '{text}' | tr -d '\\n' > new && mv new .credentials.json");
+    for (script, expected) in [
+        (format!("printf %s '{}' > .credentials.json", login(6)), login(6)),
+        (replace(&login(6)), login(6)),
+        (replace(&login(4)), login(5)),
+        (replace("{}"), login(5)),
+        ("rm .credentials.json".into(), login(5)),
+    ] {
+        let mut machine = Machine::new();
+        let stored = machine.write("user/.claude/.credentials.json", &login(5));
+        machine.script(AgentKind::Claude, &format!("cd \"$CLAUDE_CONFIG_DIR\" && {script}"));
+        machine.run().await;
+        assert_eq!(fs::read_to_string(stored).unwrap(), expected, "{script}");
+    }
+}
+
+#[tokio::test]
+async fn claude_gets_a_key_that_the_user_stored() {
+    for (file, content) in [
+        ("user/.claude.json", json!({ "primaryApiKey": "made-up-stored-key" })),
+        (
+            "user/.claude/settings.json",
+            json!({ "env": { "ANTHROPIC_API_KEY": "made-up-stored-key" } }),
+        ),
+    ] {
+        let mut machine = Machine::new();
+        machine.write(file, &content.to_string());
+        machine.script(AgentKind::Claude, "echo $ANTHROPIC_API_KEY | tee key");
+        machine.run().await;
+        assert_eq!(machine.read("key"), "made-up-stored-key\n");
+        assert!(machine.transcripts()[0].contains("[redacted]"));
+    }
+}
