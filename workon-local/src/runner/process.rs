@@ -3,6 +3,7 @@
 use std::{
     fmt, io,
     path::Path,
+    pin::Pin,
     process::{ExitStatus, Stdio},
     time::Duration,
 };
@@ -143,19 +144,19 @@ impl Process {
             std::future::pending().await
         });
         let mut deadline = clock.sleep(timeout);
-        let mut grace = None;
+        let mut grace = never();
 
         let exit = loop {
             tokio::select! {
                 status = child.wait() => break Exit::Status(status?),
                 () = &mut deadline => break Exit::TimedOut(timeout),
-                Some(()) = async { Some(grace.as_mut()?.await) } => break Exit::Lingered,
+                () = &mut grace => break Exit::Lingered,
                 () = &mut feed => {}
                 heard = output.advance(&mut hear), if output.is_open() => match heard? {
                     _ if output.is_flood() => break Exit::Flooded,
                     Heard::Noise => {}
-                    Heard::Working => grace = None,
-                    Heard::LastWord => grace = Some(clock.sleep(GRACE)),
+                    Heard::Working => grace = never(),
+                    Heard::LastWord => grace = clock.sleep(GRACE),
                 },
             }
         };
@@ -176,6 +177,11 @@ impl Process {
     }
 }
 
+fn never<'a>() -> Pin<Box<dyn Future<Output = ()> + Send + 'a>> {
+    Box::pin(std::future::pending())
+}
+
+/// Both streams of a program, and how much has come from them.
 struct Output {
     stdout: Lines<tokio::process::ChildStdout>,
     stderr: Lines<tokio::process::ChildStderr>,
