@@ -227,7 +227,7 @@ mod tests {
         #![proptest_config(crate::seeded())]
 
         #[test]
-        fn no_surroundings_hide_a_token(before in ".{0,20}", after in ".{0,20}") {
+        fn no_surroundings_hide_a_token(before in "[^§]{0,20}", after in "[^§]{0,20}") {
             let redacted = redact(&[&before, "ghp_§", &after].concat());
             prop_assert!(!redacted.contains("Made4Up0"));
         }

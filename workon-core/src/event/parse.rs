@@ -141,7 +141,10 @@ fn check_details(what: PrEvent, payload: &Fields<'_>) -> Result<(), Report> {
 }
 
 fn id(value: &Value) -> Option<u64> {
-    value.as_u64().or_else(|| value.as_str()?.trim().parse().ok())
+    // Some encoders write 7 as 7.0, which is exact only so far.
+    let exact = |n: &f64| n.fract() == 0.0 && (0.0..2_f64.powi(53)).contains(n);
+    let number = value.as_u64().or_else(|| value.as_f64().filter(exact).map(|n| n as u64));
+    number.or_else(|| value.as_str()?.trim().parse().ok())
 }
 
 /// The event or its payload.
@@ -247,6 +250,7 @@ mod tests {
         for (pointer, value) in [
             ("/ticketId", json!("eng-12")),
             ("/payload/prNumber", json!("7")),
+            ("/payload/prNumber", json!(7.0)),
             ("/payload/repoSlug", json!("Acme/Shop")),
             ("/payload/commentId", json!(u64::MAX)),
             ("/payload/commentId", json!(u64::MAX.to_string())),
@@ -265,6 +269,7 @@ mod tests {
             ("/ticketId", json!("ENG-999"), "ticketId is ENG-999"),
             ("/payload", json!([]), "payload must be an object"),
             ("/payload/prNumber", json!(0), "payload.prNumber must be"),
+            ("/payload/prNumber", json!(7.5), "payload.prNumber must be"),
             ("/payload/commentId", json!(-1), "payload.commentId must be"),
             ("/payload/commentId", json!("18446744073709551616"), "payload.commentId must be"),
             ("/payload/commentKind", json!("other"), "payload.commentKind must be"),

@@ -26,7 +26,7 @@ impl Budget {
     /// The heading is there, but no positive line count that can be read in only one way.
     pub fn read(description: &str) -> Result<Option<Self>, Malformed> {
         let mut in_code = false;
-        let mut lines = description.lines();
+        let mut lines = description.split(['\n', '\r']);
         let heading = lines.find_map(|line| {
             in_code ^= matches!(line.trim_start().get(..3), Some("```" | "~~~"));
             after_heading(line).filter(|_| !in_code)
@@ -203,7 +203,8 @@ mod tests {
         for heading in
             ["# SCOPE  BUDGET", "### **Scope Budget:**", "**Scope budget**", "Scope budget:"]
         {
-            for gap in [" ", "\r\n"].into_iter().filter(|&gap| gap != " " || heading.contains(':'))
+            for gap in
+                [" ", "\r\n", "\r"].into_iter().filter(|&gap| gap != " " || heading.contains(':'))
             {
                 let budget = Budget::read(&format!("\u{feff}{heading}{gap}20 lines"));
                 assert_eq!(budget, Ok(Some(Budget { loc: 20, files: None })), "{heading}");

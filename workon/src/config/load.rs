@@ -117,12 +117,21 @@ fn parse(bytes: &[u8], resolve: &keys::Resolver<'_>) -> Result<Config, Fault> {
         at: error.valid_up_to(),
         message: "this is not UTF-8; save the file as UTF-8".into(),
     })?;
-    // The parser's own message would quote the line, which may hold a secret.
-    let root = DeTable::parse(text).map_err(|error| Fault {
-        at: error.span().map_or(0, |span| span.start),
-        message: format!("this is not valid TOML: {}", error.message()),
-    })?;
+    let root = DeTable::parse(text).map_err(|error| syntax(text, &error))?;
     Table::root(root.get_ref()).read(|root| keys::config(root, resolve))
+}
+
+/// The parser's own `Display` would quote the line, which may hold a secret.
+fn syntax(text: &str, error: &toml::de::Error) -> Fault {
+    let at = error.span().map_or(0, |span| span.start);
+    let start = text[..text.floor_char_boundary(at)].rfind('\n').map_or(0, |end| end + 1);
+    let line = text[start..].lines().next().unwrap_or_default();
+    let cause = if line.contains(['\u{a0}', '“', '”', '‘', '’']) {
+        "the line has a non-breaking space or a curly quote; retype it"
+    } else {
+        error.message()
+    };
+    Fault { at, message: format!("this is not valid TOML: {cause}") }
 }
 
 fn secrets(env: &Environment) -> Result<Secrets, ConfigError> {

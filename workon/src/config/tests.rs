@@ -55,6 +55,10 @@ fn spellings_do_not_matter() {
         ("review.bots = ['@Reviewer[BOT] ']", "review.bots = ['reviewer']"),
         ("review.mode = 'Bots'\nbase.sync = 'WHEN_NEEDED'", ""),
         ("review.quiet = '30M'\nci.timeout = '2 hours'", ""),
+        (
+            "limits = { ci_fixes = '1', usd_per_day = '2.5' }",
+            "limits = { ci_fixes = 1, usd_per_day = 2.5 }",
+        ),
         ("serve.listen = 'localhost:7370'", ""),
         ("repo = [{ slug = 'A/B', teams = 'eng' }]", "[[repo]]\nslug = 'a/b'\nteams = ['ENG']"),
     ] {
@@ -79,6 +83,7 @@ fn refusals_name_the_line_and_the_remedy() {
         "[serve]\npoll = '0s'",
         "[serve]\nlisten = 7370",
         "[serve]\npoll = 10s",
+        "[serve]\npoll =\u{a0}'10s'",
         "[limits]\nusd_per_day = -1",
         "[limits]\nusd_per_day = nan",
         "[limits]\nci_fixes = 1\nci_fixes = 2",

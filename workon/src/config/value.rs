@@ -68,9 +68,12 @@ impl<'a> Value<'a> {
         self.toml.as_bool().ok_or_else(|| self.must_be("true or false, without quotes"))
     }
 
+    /// A whole number, with or without quotes.
     pub fn integer(&self) -> Option<i64> {
-        let number = self.toml.as_integer()?;
-        i64::from_str_radix(number.as_str(), number.radix()).ok()
+        match self.toml {
+            DeValue::Integer(number) => i64::from_str_radix(number.as_str(), number.radix()).ok(),
+            other => other.as_str()?.trim().parse().ok(),
+        }
     }
 
     pub fn count<T: TryFrom<i64>>(&self, least: i64) -> Result<T, Fault> {
@@ -80,8 +83,10 @@ impl<'a> Value<'a> {
     }
 
     pub fn dollars(&self) -> Result<f64, Fault> {
-        let float = self.toml.as_float().and_then(|number| number.as_str().parse().ok());
-        let dollars = float.or(self.integer().map(|whole| whole as f64));
+        let float = self.toml.as_float().map(|number| number.as_str()).or(self.toml.as_str());
+        let dollars = float
+            .and_then(|text| text.trim().parse().ok())
+            .or(self.integer().map(|whole| whole as f64));
         dollars
             .filter(|dollars| dollars.is_finite() && *dollars >= 0.0)
             .ok_or_else(|| self.must_be("a number of US dollars from 0, such as 12.50"))

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use regex::{Regex, RegexBuilder};
+use regex::{Match, Regex, RegexBuilder};
 
 use super::{
     Failure::{self, Code, Flaky, NotOurs},
@@ -140,6 +140,8 @@ static HARMLESS: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
+static DOWNLOAD: LazyLock<Regex> = LazyLock::new(|| regex(r"^[!-~]+@v[0-9]"));
+
 static ANY_ERROR: LazyLock<Regex> =
     LazyLock::new(|| regex(r"(?m)^(?i-u:error|fatal)[: ]|^##\[error\]"));
 
@@ -151,7 +153,9 @@ static MOVES_FILES: LazyLock<Regex> = LazyLock::new(|| {
 
 /// Where the first error from a compiler, a test or a linter is.
 pub(super) fn code_error(output: &str) -> Option<usize> {
-    let at = ERROR.find(output).or_else(|| SUMMARY.find(output))?.start();
+    // Go blames a failed download on the line that imports the module.
+    let in_code = |error: &Match<'_>| !DOWNLOAD.is_match(&output[error.end()..]);
+    let at = ERROR.find_iter(output).find(in_code).or_else(|| SUMMARY.find(output))?.start();
     Some(go_test_message(output, at).unwrap_or(at))
 }
 

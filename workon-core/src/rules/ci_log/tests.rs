@@ -69,6 +69,7 @@ fn the_first_real_error_of_each_tool() {
         "PASS src/b.test.js\n  console.error\n    TypeError: expected\n…«FAIL src/a.test.js\n  ● adds»\n…Tests: 1 failed",
         "…«e: /src/A.kt: (4, 9): Unresolved reference: a»\n…FAILURE: Build failed\n\tat org.gradle.Main",
         "…«e: file:///src/A.kt:4:9 Unresolved reference 'a'.»\n…BUILD FAILED",
+        "…«./main.go:4:2: undefined: a»\n…FAIL",
         "##[group]Run tests\n«src/a.c:4:9: error: expected ';'»\n##[endgroup]",
     ] {
         check(Code, output);
@@ -90,6 +91,7 @@ fn trouble_outside_the_code() {
     let network = Flaky("a network error");
     check(network, "npm warn tarball data seems to be corrupted\n…«npm error code ECONNRESET»");
     check(network, "npm WARN integrity checksum failed\nnpm ERR! code ECONNRESET");
+    check(network, "main.go:4:2: example.com/a@v1.2.0: Get \"https://example.com\": i/o timeout");
     check(network, "error: failed to download from `https://example.com/a`");
     check(
         Flaky("a lost runner"),
