@@ -4,7 +4,11 @@ use std::{sync::Mutex, time::Duration};
 
 use workon_core::ports::PortError;
 
-use crate::{World, lock};
+use crate::{
+    World,
+    faults::{Faults, Predicate},
+    lock,
+};
 
 /// One call of a port.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,17 +84,10 @@ pub struct Gate(Mutex<Plan>);
 #[derive(Default)]
 struct Plan {
     calls: Vec<Call>,
-    faults: Vec<Rule>,
-    interludes: Vec<(Predicate, Interlude)>,
+    faults: Faults<Call, Fault>,
+    interludes: Vec<(Predicate<Call>, Interlude)>,
 }
 
-struct Rule {
-    when: Predicate,
-    fault: Fault,
-    repeats: bool,
-}
-
-type Predicate = Box<dyn FnMut(&Call) -> bool + Send>;
 type Interlude = Box<dyn FnOnce(&World) + Send>;
 
 impl Gate {
@@ -111,17 +108,17 @@ impl Gate {
 
     /// Strikes the next call that matches.
     pub fn once(&self, when: impl FnMut(&Call) -> bool + Send + 'static, fault: Fault) {
-        lock(&self.0).faults.push(Rule { when: Box::new(when), fault, repeats: false });
+        lock(&self.0).faults.once(when, fault);
     }
 
     /// Strikes every call that matches, until [`heal`](Self::heal).
     pub fn always(&self, when: impl FnMut(&Call) -> bool + Send + 'static, fault: Fault) {
-        lock(&self.0).faults.push(Rule { when: Box::new(when), fault, repeats: true });
+        lock(&self.0).faults.always(when, fault);
     }
 
     /// Drops every fault that is still waiting.
     pub fn heal(&self) {
-        lock(&self.0).faults.clear();
+        lock(&self.0).faults = Faults::default();
     }
 
     /// Acts on the world just before the next call that matches, to stage a race.
@@ -139,11 +136,7 @@ impl Gate {
         call.index = plan.calls.len();
         plan.calls.push(call);
         let due: Vec<_> = plan.interludes.extract_if(.., |(when, _)| when(&call)).collect();
-        let fault = match plan.faults.iter_mut().position(|rule| (rule.when)(&call)) {
-            Some(at) if plan.faults[at].repeats => Some(plan.faults[at].fault.clone()),
-            Some(at) => Some(plan.faults.remove(at).fault),
-            None => None,
-        };
+        let fault = plan.faults.strike(&call);
         drop(plan);
         due.into_iter().for_each(|(_, act)| act(world));
         fault

@@ -29,7 +29,10 @@
 
 mod clock;
 pub mod conformance;
+mod faults;
 mod gate;
+#[cfg(feature = "http")]
+pub mod http;
 mod memory;
 #[cfg(feature = "http")]
 pub mod model;

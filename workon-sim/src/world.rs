@@ -121,7 +121,8 @@ impl World {
 
     /// What perfect webhooks would have sent since this was last called.
     pub fn take_signals(&self) -> Vec<Signal> {
-        mem::take(&mut self.state().signals)
+        let state = &mut *self.state();
+        state.signals[mem::replace(&mut state.signals_taken, state.signals.len())..].to_vec()
     }
 
     /// The coding agent's script and record.

@@ -131,7 +131,7 @@ impl Git for Face {
     }
 
     async fn merge(&self, at: &Workspace, other: &Sha, new: &NewCommit) -> PortResult<Merge> {
-        self.in_worktree(("merge", true), at, &[other], |bench| bench.merge(other, new)).await?
+        self.in_worktree(("merge", true), at, &[other], |bench| bench.merge(at, other, new)).await
     }
 
     async fn with_markers(&self, at: &Workspace, paths: &[String]) -> PortResult<Vec<String>> {

@@ -71,7 +71,6 @@ impl State {
             threads: self[key].threads.iter().map(ThreadState::facts).collect(),
             reviews: self[key].reviews.iter().map(review).collect(),
         };
-        conversation.comments.sort_by_key(|post| post.created_at);
         conversation.reviews.sort_by_key(|review| review.post.created_at);
         conversation
     }

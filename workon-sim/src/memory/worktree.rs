@@ -5,7 +5,7 @@ use std::path::Path;
 use workon_core::{
     Timestamp,
     id::{Digest, Sha},
-    ports::{ConflictKind, Merge, NewCommit, PortError, PortResult, Workspace},
+    ports::{Merge, NewCommit, PortError, PortResult, Workspace},
 };
 
 use super::git::path_of;
@@ -13,7 +13,7 @@ use crate::{
     ROBOT,
     state::{
         Checkout, CommitData, Commits, File, LocalClone, Merging, State, Tree, changes, is_marker,
-        merge_trees, put,
+        merge_trees,
     },
 };
 
@@ -130,19 +130,24 @@ impl Bench<'_> {
         self.commit_work(&with_trailers(&new.message, new), &new.account.login)
     }
 
-    pub(super) fn merge(mut self, other: &Sha, new: &NewCommit) -> PortResult<Merge> {
-        if self.worktree.merging.is_some() || self.worktree.has_edits(self.commits) {
-            return Err(PortError::refused("the worktree has uncommitted work"));
+    pub(super) fn merge(mut self, at: &Workspace, other: &Sha, new: &NewCommit) -> Merge {
+        let head = self.worktree.head.clone();
+        if self.worktree.has_edits(self.commits) {
+            self.park(at);
         }
-        if !self.commits.is_ancestor(other, &self.worktree.head) {
-            let (work, conflicts) = self.commits.merge(&self.worktree.head, other);
-            self.worktree.reset(self.commits, &work);
-            self.worktree.merging = Some(Merging { other: other.clone(), work });
-            if !conflicts.is_empty() {
-                return Ok(Merge::Conflicted(conflicts));
-            }
+        let (work, conflicts) = self.commits.merge(&head, other);
+        self.worktree.reset(self.commits, &work);
+        if self.commits.is_ancestor(&head, other) {
+            self.worktree.head = other.clone();
+        } else {
+            let is_new = !self.commits.is_ancestor(other, &head);
+            self.worktree.merging = is_new.then(|| Merging { other: other.clone(), work });
+            self.worktree.head = head;
         }
-        Ok(Merge::Clean(self.commit_work(&with_trailers(&new.message, new), &new.account.login)))
+        if !conflicts.is_empty() {
+            return Merge::Conflicted(conflicts);
+        }
+        Merge::Clean(self.commit_work(&with_trailers(&new.message, new), &new.account.login))
     }
 
     pub(super) fn with_markers(self, paths: &[String]) -> Vec<String> {
@@ -160,7 +165,6 @@ impl Bench<'_> {
         marked.cloned().collect()
     }
 
-    /// Where a text conflicts the replayed commit wins, since the last commit mends any difference.
     pub(super) fn linearize(mut self, onto: &Sha, new: &NewCommit) -> Option<Sha> {
         let old = self.worktree.head.clone();
         let own: Vec<Sha> = self.commits.between(onto, &old).into_iter().cloned().collect();
@@ -171,12 +175,9 @@ impl Bench<'_> {
             if commit.parents.len() > 1 {
                 continue;
             }
-            let (mut tree, conflicts) = merge_trees(before, current, &commit.tree);
-            for conflict in conflicts {
-                if conflict.kind != ConflictKind::Text {
-                    return None;
-                }
-                put(&mut tree, &conflict.path, commit.tree.get(&conflict.path));
+            let (tree, conflicts) = merge_trees(before, current, &commit.tree);
+            if !conflicts.is_empty() {
+                return None;
             }
             head = self.add(vec![head], tree, &commit.message, &commit.author);
         }

@@ -59,6 +59,10 @@ impl CheckState {
             && !matches!(self.job.conclusion, Some(Success | Neutral | Skipped))
     }
 
+    pub fn is_green(&self) -> bool {
+        self.completed_at.is_some() && !self.is_red()
+    }
+
     pub fn description(&self) -> Option<String> {
         Some(self.job.evidence.summary.clone()).filter(|summary| !summary.is_empty())
     }
@@ -96,7 +100,7 @@ impl RepoState {
     pub fn rollup(&self, sha: &Sha) -> Rollup {
         match &self.latest_checks(sha)[..] {
             [] => Rollup::Absent,
-            all if all.iter().all(|it| it.completed_at.is_some() && !it.is_red()) => Rollup::Passed,
+            all if all.iter().all(|check| check.is_green()) => Rollup::Passed,
             _ => Rollup::NotPassed,
         }
     }

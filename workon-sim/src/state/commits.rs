@@ -39,7 +39,11 @@ impl CommitData {
 
     /// Its author and committer, as git writes them.
     pub fn signature(&self) -> String {
-        format!("{0} <{0}@example.com> {1} +0000", self.author, self.at.timestamp())
+        format!("{} <{}> {} +0000", self.author, self.email(), self.at.timestamp())
+    }
+
+    pub fn email(&self) -> String {
+        format!("{}@users.noreply.github.com", self.author)
     }
 }
 

@@ -41,6 +41,8 @@ pub(crate) struct State {
     pub members: BTreeSet<String>,
     pub disk: Disk,
     pub signals: Vec<Signal>,
+    /// How many of those the story has taken.
+    pub signals_taken: usize,
     /// Jobs that will end by themselves, by when.
     endings: BTreeMap<(Timestamp, u64), Ending>,
     last_ids: BTreeMap<Series, u64>,
@@ -70,6 +72,7 @@ impl State {
             members: STAFF.map(String::from).into(),
             disk: Disk::default(),
             signals: Vec::new(),
+            signals_taken: 0,
             endings: BTreeMap::new(),
             last_ids: BTreeMap::new(),
         }

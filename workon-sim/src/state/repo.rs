@@ -14,8 +14,13 @@ use super::{
 };
 use crate::name;
 
+/// Where repositories are said to be until the world is served.
+pub(crate) const ORIGIN: &str = "https://github.example";
+
 pub(crate) struct RepoState {
     pub id: RepoId,
+    /// The scheme and host of its pages and its clone URL.
+    pub origin: String,
     pub slug: RepoSlug,
     pub former_slugs: Vec<RepoSlug>,
     pub default_branch: Branch,
@@ -64,7 +69,7 @@ impl RepoState {
     }
 
     pub fn url(&self) -> String {
-        format!("https://github.com/{}", self.slug)
+        format!("{}/{}", self.origin, self.slug)
     }
 
     pub fn pr(&self, number: PrNumber) -> Option<&Pr> {
@@ -89,6 +94,7 @@ impl State {
         let first = self.commit(Vec::new(), readme, "Start", "ana");
         self.repos.push(RepoState {
             id: RepoId::new(format!("R_{}", index + 1)),
+            origin: self.repos.first().map_or(ORIGIN, |first| &first.origin).to_owned(),
             slug,
             former_slugs: Vec::new(),
             default_branch: name("main"),

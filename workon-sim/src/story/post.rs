@@ -29,6 +29,7 @@ impl PostHandle {
     /// Dates it this much earlier, like one that was drafted long before it was published.
     pub fn backdate(&self, by: Duration) -> &Self {
         self.with(|post| post.created_at = (post.created_at - by).trunc_subsecs(0));
+        self.pr.world.state()[self.pr.key].comments.sort_by_key(|post| post.created_at);
         self
     }
 

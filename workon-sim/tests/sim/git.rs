@@ -1,5 +1,7 @@
 //! The in-memory git, and the scripts that work in it.
 
+use std::path::PathBuf;
+
 use workon_core::{
     facts::Author,
     id::{Branch, ItemId, Sha},
@@ -36,22 +38,22 @@ impl Scene {
         let tip = self.ports.git.fetch(&self.at.repo, &["main".parse()?]).await?.remove(0);
         Ok(self.ports.git.merge(&self.at, &tip.ok_or("no main")?, &new_commit()).await?)
     }
+}
 
-    fn task(&self, kind: TaskKind) -> Task {
-        Task {
-            kind,
-            prompt: String::new(),
-            worktree: self.files.path().into(),
-            ticket_id: None,
-            items: Vec::new(),
-            files: vec!["a.txt".into()],
-            item: self.at.item.clone(),
-            memory: None,
-        }
+pub fn task(kind: TaskKind, worktree: impl Into<PathBuf>) -> Task {
+    Task {
+        kind,
+        prompt: String::new(),
+        worktree: worktree.into(),
+        ticket_id: None,
+        items: Vec::new(),
+        files: vec!["a.txt".into()],
+        item: ItemId::new("eng-1"),
+        memory: None,
     }
 }
 
-fn new_commit() -> NewCommit {
+pub fn new_commit() -> NewCommit {
     let trailers = vec!["Workon-Task: test".into()];
     NewCommit { message: "Work".into(), trailers, account: Author::person("robot") }
 }
@@ -114,27 +116,26 @@ async fn conflicts_have_kinds_and_an_untouched_merge_is_not_work() -> Outcome {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_resolved_merge_can_be_made_linear() -> Outcome {
+async fn a_merge_that_had_conflicts_cannot_be_made_linear() -> Outcome {
     let scene = Scene::new().await?;
-    let Scene { world, ports: Ports { git, agent, .. }, at, branch, head, .. } = &scene;
+    let Scene { world, ports: Ports { git, agent, .. }, at, head, .. } = &scene;
     let repo = world.repo();
     let main = repo.commit("main", &[("a.txt", "theirs\n")], "bo");
     scene.merge_main().await?;
-    agent.run(&scene.task(TaskKind::ResolveConflicts), &|_| ()).await?;
+    agent.run(&task(TaskKind::ResolveConflicts, scene.files.path()), &|_| ()).await?;
     let merged = git.commit(at, head, &new_commit()).await?;
     assert_eq!(repo.parents(&merged), [head.clone(), main.clone()]);
 
-    let linear = git.linearize(at, &main, &new_commit()).await?.ok_or("not replayed")?;
-    assert_eq!(repo.files(&linear)["a.txt"], "ours\ntheirs\n");
-    git.push(&at.repo, branch, &linear, Some(head)).await?;
-    assert!(repo.pushes()[0].forced && repo.is_ancestor(&main, &linear));
+    assert_eq!(repo.files(&merged)["a.txt"], "ours\ntheirs\n");
+    assert_eq!(git.linearize(at, &main, &new_commit()).await?, None);
     Ok(())
 }
 
 #[tokio::test(start_paused = true)]
 async fn scripts_play_in_order_and_can_stall() -> Outcome {
     let scene = Scene::new().await?;
-    let (Ports { agent, shell, .. }, task) = (&scene.ports, scene.task(TaskKind::FixCi));
+    let (Ports { agent, shell, .. }, task) =
+        (&scene.ports, task(TaskKind::FixCi, scene.files.path()));
     let script = scene.world.agent();
     script.on(TaskKind::FixCi, |_| Ending::NeedsHuman("No idea.".into()));
     script.once(TaskKind::FixCi, |turn| turn.write("b.txt", "half").stall());

@@ -3,6 +3,7 @@
 mod faults;
 mod forge;
 mod git;
+mod http;
 mod tracker;
 
 use std::time::Duration;
@@ -16,4 +17,11 @@ const SECOND: Duration = Duration::from_secs(1);
 #[tokio::test(start_paused = true)]
 async fn the_memory_store_conforms() -> Outcome {
     Ok(conformance::store(&*World::new().ports().store).await?)
+}
+
+#[tokio::test]
+async fn the_sql_store_conforms() -> Outcome {
+    let folder = tempfile::tempdir()?;
+    let store = workon_store::SqlStore::open(folder.path().join("store.db")).await?;
+    Ok(conformance::store(&store).await?)
 }

@@ -1,0 +1,100 @@
+//! A pull request in GitHub's graph.
+
+use workon_core::facts::{Mergeable, PrState, Rollup};
+
+use super::{
+    checks::rollup,
+    conversation::{actor, comment, review, thread},
+    objects::{commit, reference},
+    time,
+};
+use crate::{
+    http::graph::{Object, connection, node, object},
+    state::{PrKey, State},
+};
+
+pub(super) fn pull_request(state: &State, key: PrKey) -> Object<'_> {
+    let (repo, pr) = (&state.repos[key.repo], &state[key]);
+    let (status, merged_at, closed_at) = match pr.state {
+        PrState::Open => ("OPEN", None, None),
+        PrState::Merged(at) => ("MERGED", Some(at), Some(at)),
+        PrState::Closed(at) => ("CLOSED", None, Some(at)),
+    };
+    object("PullRequest", move |field, args| {
+        Some(match field {
+            "id" => node!(format!("PR_{}_{}", key.repo, key.number)),
+            "number" => node!(pr.number),
+            "url" => node!(state.pr_url(key)),
+            "title" => node!(pr.title),
+            "body" => node!(pr.body),
+            "author" => node!(actor(&pr.author)),
+            "state" => node!(status),
+            "updatedAt" => node!(time(pr.updated_at)),
+            "mergedAt" => node!(merged_at.map(time)),
+            "closedAt" => node!(closed_at.map(time)),
+            "isDraft" => node!(pr.draft),
+            "isCrossRepository" => node!(pr.from_fork),
+            "isInMergeQueue" => node!(pr.queued),
+            "isMergeQueueEnabled" => {
+                node!(repo.rules.get(&pr.base).is_some_and(|it| it.merge_queue))
+            }
+            "mergeable" => node!(match state.mergeable(key) {
+                Mergeable::Clean => "MERGEABLE",
+                Mergeable::Conflicting => "CONFLICTING",
+                Mergeable::Unknown => "UNKNOWN",
+            }),
+            "mergeStateStatus" => node!(merge_state(state, key)),
+            "headRefName" => node!(pr.branch),
+            "headRefOid" => node!(pr.head),
+            "headRef" if pr.from_fork => {
+                node!({ "name": pr.branch, "target": { "__typename": "Commit", "oid": pr.head } })
+            }
+            "headRef" => reference(state, key.repo, &pr.branch).into(),
+            "baseRefName" => node!(pr.base),
+            "baseRef" => reference(state, key.repo, &pr.base).into(),
+            "statusCheckRollup" => rollup(state, key.repo, pr.listed_head()).into(),
+            "labels" => {
+                connection("LabelConnection", &pr.labels, args, |it| node!({ "name": it })).into()
+            }
+            "commits" => connection(
+                "PullRequestCommitConnection",
+                state.listed_commits(key),
+                args,
+                move |&sha| {
+                    object("PullRequestCommit", move |_, _| {
+                        Some(commit(state, key.repo, sha).into())
+                    })
+                },
+            )
+            .into(),
+            "comments" => connection("IssueCommentConnection", &pr.comments, args, comment).into(),
+            "reviews" => {
+                connection("PullRequestReviewConnection", &pr.reviews, args, |it| review(repo, it))
+                    .into()
+            }
+            "reviewThreads" => {
+                let threads = Vec::from_iter(&pr.threads);
+                connection("PullRequestReviewThreadConnection", threads, args, |it| thread(it))
+                    .into()
+            }
+            _ => return None,
+        })
+    })
+}
+
+/// Being behind shows only where the base forbids it, and only once nothing else blocks.
+fn merge_state(state: &State, key: PrKey) -> &'static str {
+    let (repo, pr) = (&state.repos[key.repo], &state[key]);
+    let rules = repo.rules.get(&pr.base).cloned().unwrap_or_default();
+    let checks = repo.latest_checks(&pr.head);
+    let passed = |name: &String| checks.iter().any(|it| it.job.name == *name && it.is_green());
+    let behind = state.base_tip(key).is_some_and(|tip| !state.commits.is_ancestor(tip, &pr.head));
+    match state.mergeable(key) {
+        Mergeable::Unknown => "UNKNOWN",
+        Mergeable::Conflicting => "DIRTY",
+        Mergeable::Clean if !rules.required_checks.iter().all(passed) => "BLOCKED",
+        Mergeable::Clean if behind && rules.up_to_date => "BEHIND",
+        Mergeable::Clean if repo.rollup(&pr.head) == Rollup::NotPassed => "UNSTABLE",
+        Mergeable::Clean => "CLEAN",
+    }
+}

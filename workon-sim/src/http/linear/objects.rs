@@ -1,0 +1,145 @@
+//! What can be read in Linear's graph. Its lists come newest first.
+
+use std::cmp::Reverse;
+
+use chrono::SecondsFormat;
+use serde_json::{Value, json};
+use workon_core::{
+    Timestamp,
+    facts::{StateKind, WorkflowState},
+};
+
+use super::filter::passes;
+use crate::{
+    ROBOT,
+    http::graph::{Node, Object, connection, node, object, text},
+    state::{self, Note, State, TicketState},
+};
+
+pub(super) fn root(state: &State) -> Object<'_> {
+    object("Query", move |field, args| {
+        Some(match field {
+            "viewer" => node!(user(state, ROBOT)),
+            "issue" => match state.find_ticket(text(&args["id"])) {
+                Ok(index) => issue(state, &state.tickets[index]).into(),
+                Err(missing) => Node::Error(missing.message),
+            },
+            "issues" => {
+                let listed = |ticket: &&TicketState| {
+                    (!ticket.archived || args["includeArchived"] == true)
+                        && passes(&args["filter"], |name| plain(ticket, name).unwrap_or_default())
+                };
+                let mut tickets: Vec<_> = state.tickets.iter().rev().filter(listed).collect();
+                if args["orderBy"] == "updatedAt" {
+                    tickets.sort_by_key(|ticket| Reverse(ticket.updated_at));
+                }
+                connection("IssueConnection", tickets, args, |it| issue(state, it)).into()
+            }
+            "comments" => comments(state, state.notes(), args),
+            _ => return None,
+        })
+    })
+}
+
+/// The fields that a filter can see.
+fn plain(ticket: &TicketState, field: &str) -> Option<Value> {
+    Some(match field {
+        "id" => json!(ticket.id),
+        "identifier" => json!(ticket.key),
+        "previousIdentifiers" => json!(ticket.former_keys),
+        "url" => json!(ticket.url()),
+        "title" => json!(ticket.title),
+        "description" => json!(Some(&ticket.description).filter(|text| !text.is_empty())),
+        "priority" => json!(f64::from(ticket.priority)),
+        "updatedAt" => json!(time(ticket.updated_at)),
+        "archivedAt" => json!(ticket.archived.then(|| time(ticket.updated_at))),
+        "trashed" => Value::Null,
+        "state" => workflow_state(&ticket.state),
+        "labels" => ticket.labels.iter().map(|name| json!({ "name": name })).collect(),
+        _ => return None,
+    })
+}
+
+fn issue<'a>(state: &'a State, ticket: &'a TicketState) -> Object<'a> {
+    object("Issue", move |field, args| {
+        Some(match field {
+            "assignee" => node!(ticket.assignee.as_ref().map(|name| user(state, name))),
+            "team" => object("Team", move |_, args| {
+                let states = &state.teams[ticket.key.team()].states;
+                let show = |state: &_| Node::Json(workflow_state(state));
+                Some(connection("WorkflowStateConnection", states, args, show).into())
+            })
+            .into(),
+            "labels" => {
+                let show = |name: &_| node!({ "name": name });
+                connection("IssueLabelConnection", &ticket.labels, args, show).into()
+            }
+            "attachments" => {
+                let links = ticket.links.iter().rev().map(|link| json!(link));
+                let links = links.filter(|link| passes(&args["filter"], |name| link[name].clone()));
+                connection("AttachmentConnection", Vec::from_iter(links), args, |it| node!(it))
+                    .into()
+            }
+            "comments" => comments(state, ticket.comments.iter().map(|note| (ticket, note)), args),
+            "inverseRelations" => {
+                connection("IssueRelationConnection", &ticket.blockers, args, move |&blocker| {
+                    object("IssueRelation", move |field, _| match field {
+                        "type" => Some(node!("blocks")),
+                        _ => Some(issue(state, &state.tickets[blocker]).into()),
+                    })
+                })
+                .into()
+            }
+            other => Node::Json(plain(ticket, other)?),
+        })
+    })
+}
+
+fn comments<'a>(
+    state: &'a State,
+    notes: impl Iterator<Item = (&'a TicketState, &'a Note)>,
+    args: &Value,
+) -> Node<'a> {
+    let listed = notes.filter(|(_, it)| passes(&args["filter"], |_| time(it.created_at).into()));
+    let mut notes: Vec<_> = listed.collect();
+    notes.sort_by_key(|(_, note)| note.created_at);
+    notes.reverse();
+    connection("CommentConnection", notes, args, |(ticket, note)| {
+        let bot = note.author.ends_with("[bot]");
+        node!({
+            "id": note.id,
+            "issueId": ticket.id,
+            "body": note.body,
+            "createdAt": time(note.created_at),
+            "updatedAt": time(note.created_at),
+            "user": (!bot).then(|| user(state, &note.author)),
+            "botActor": bot.then(|| json!({ "type": "integration" })),
+            "externalUser": null,
+        })
+    })
+    .into()
+}
+
+fn user(state: &State, name: &str) -> Value {
+    json!({
+        "id": state::user(name).id,
+        "name": name,
+        "isMe": name == ROBOT,
+        "app": false,
+        "guest": !state.members.contains(name),
+    })
+}
+
+fn workflow_state(state: &WorkflowState) -> Value {
+    let kind = match state.kind {
+        StateKind::Unstarted => "unstarted",
+        StateKind::Started => "started",
+        StateKind::Completed => "completed",
+        StateKind::Canceled => "canceled",
+    };
+    json!({ "id": state.id, "name": state.name, "type": kind, "position": state.position })
+}
+
+fn time(at: Timestamp) -> String {
+    at.to_rfc3339_opts(SecondsFormat::Millis, true)
+}

@@ -1,0 +1,93 @@
+//! The loopback face: the same [`World`] as GitHub, Linear and a git host, for the real adapters.
+//!
+//! Use it on a runtime whose time is not paused. git must be on the `PATH`.
+
+mod cost;
+mod git;
+mod github;
+mod graph;
+mod linear;
+mod route;
+mod traffic;
+mod webhooks;
+
+use std::{
+    io,
+    net::Ipv4Addr,
+    sync::{Arc, Mutex},
+};
+
+use tokio::{net::TcpListener, task::JoinSet};
+pub use traffic::{Counts, Exchange, HttpFault, Service, Traffic};
+
+use crate::{World, state::ORIGIN};
+
+/// The one token that the API and the git host accept. It acts as [`ROBOT`](crate::ROBOT).
+pub const GITHUB_TOKEN: &str = "simulated-github-token";
+/// The one key that Linear accepts.
+pub const LINEAR_KEY: &str = "lin_api_simulated";
+
+/// A world being served. Dropping it stops the server and deletes its git repositories.
+pub struct Server {
+    site: Arc<Site>,
+    tasks: Mutex<JoinSet<()>>,
+}
+
+/// What every request can reach.
+struct Site {
+    world: World,
+    url: String,
+    traffic: Traffic,
+    github: graph::Api,
+    linear: graph::Api,
+    git: git::Host,
+}
+
+impl Server {
+    /// Serves the world on a free port. From now on its repositories' URLs point there.
+    ///
+    /// A world can be served once. Its story may go on meanwhile, and so may its in-memory ports.
+    pub async fn start(world: &World) -> io::Result<Self> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+        let site = Arc::new(Site {
+            world: world.clone(),
+            url: format!("http://{}", listener.local_addr()?),
+            traffic: Traffic::default(),
+            github: github::api()?,
+            linear: graph::Api::new(workon_linear::SCHEMA)?,
+            git: git::Host::new()?,
+        });
+        for repo in &mut world.state().repos {
+            if repo.origin != ORIGIN {
+                return Err(io::Error::other("this world was served before; make a new one"));
+            }
+            repo.origin.clone_from(&site.url);
+        }
+        let app = axum::Router::new().fallback(route::handle).with_state(site.clone());
+        let mut tasks = JoinSet::new();
+        tasks.spawn(async { drop(axum::serve(listener, app).await) });
+        Ok(Self { site, tasks: Mutex::new(tasks) })
+    }
+
+    /// GitHub's `api_url`. It also serves as `http_proxy` for `gh`, with `GH_HOST=github.localhost`.
+    pub fn github_url(&self) -> String {
+        self.site.url.clone()
+    }
+
+    /// Linear's `api_url`.
+    pub fn linear_url(&self) -> String {
+        format!("{}{}", self.site.url, route::LINEAR_PATH)
+    }
+
+    /// The record of requests, and what shapes them: latency, quota and faults.
+    pub fn traffic(&self) -> &Traffic {
+        &self.site.traffic
+    }
+}
+
+impl Drop for Server {
+    /// Connections that are kept alive outlast the listener, and must not keep the folder.
+    fn drop(&mut self) {
+        self.site.git.close();
+    }
+}

@@ -1,0 +1,195 @@
+//! The GitHub adapter.
+
+use workon_core::{
+    facts::{BaseRules, Conclusion, Reaction, ReviewState, Snapshot},
+    id::{PrNumber, PrRef, WriteKey},
+    ports::{Ci, ErrorKind, Forge, ForgeFeed, NewPr, Ports, Rerun},
+};
+use workon_sim::{CODEX, GHOST, Job, PrHandle, ROBOT, World};
+
+use super::Rig;
+use crate::{Outcome, SECOND};
+
+/// One pull request with everything on it and every list over a page, and one in each other state.
+fn rich_story(world: &World) -> Vec<PrHandle> {
+    let repo = world.repo();
+    let required_checks = vec!["lint".into(), "test".into()];
+    repo.protect("main", BaseRules { required_checks, up_to_date: true, merge_queue: true });
+    repo.ci(|_| vec![Job::passed("test")]);
+    let busy = repo.new_pr("feat/busy").draft().body("Ünïcode \"quoted\"\r\n").open();
+    busy.label("agentic").thread(GHOST, "Gone.").resolve();
+    let long = busy.thread(CODEX, "A finding.");
+    for n in 0..120 {
+        busy.comment("ana", &format!("Comment {n}"));
+        busy.thread("bo", &format!("Thread {n}"));
+        long.reply("stranger", &format!("Reply {n}"));
+    }
+    for n in 0..35 {
+        busy.commit(&[("a.txt", &n.to_string())], if n % 2 == 0 { "ana" } else { CODEX });
+    }
+    for n in 0..105 {
+        busy.check(Job::passed(&format!("shard {n}")).workflow("Shards", "push"));
+    }
+    world.advance(60 * SECOND);
+    busy.comment(CODEX, "Late.")
+        .backdate(600 * SECOND)
+        .edit("Edited.")
+        .react(ROBOT, Reaction::Rocket);
+    busy.comment("bo", "Liked.").react("ana", Reaction::ThumbsUp);
+    busy.review("bo", ReviewState::ChangesRequested, "No.").dismiss();
+    busy.approve("stranger");
+    busy.check(Job::failed("lint", "error: bad\n").annotation("a.txt", 3, "Here.").summary("One."));
+    busy.check(Job::ended("billing", Conclusion::StartupFailure).in_new_run());
+    busy.check(Job::failed("sonar", "").by_app("sonarcloud").summary("Smells."));
+    busy.check(Job::failed("legacy", "").as_status().summary("It broke."));
+    busy.check(Job::running("deploy").as_status());
+    busy.check(Job::running("e2e"));
+
+    repo.new_pr("feat/conflict").file("README.md", "ours\n").open();
+    repo.new_pr("patch-1").by("stranger").fork().open();
+    repo.open_pr("feat/queued").set_queued(true);
+    repo.open_pr("feat/unknown").set_mergeability_known(false);
+    repo.open_pr("feat/lagging").set_lagging(true).commit(&[("b.txt", "new")], "ana");
+    repo.open_pr("feat/merged").merge();
+    repo.new_pr("feat/deleted").by(GHOST).open();
+    repo.commit("release", &[("c.txt", "")], "ana");
+    repo.new_pr("feat/orphan").base("release").open();
+    repo.delete_branch("feat/deleted");
+    repo.delete_branch("release");
+    repo.commit("main", &[("README.md", "theirs\n")], "bo");
+    world.advance(60 * SECOND);
+    repo.prs()
+}
+
+/// Each face has its own digest.
+fn assert_same(real: Snapshot, model: Snapshot) {
+    assert_eq!(real.pr, model.pr);
+    assert_eq!(real.checks, model.checks, "{}", model.pr.branch);
+    assert_eq!(real.conversation, model.conversation);
+    let mut pulse = real.pulse.clone();
+    pulse.digest = model.pulse.digest.clone();
+    assert_eq!(Snapshot { pulse, ..real }, model);
+}
+
+#[tokio::test]
+async fn reads_give_the_same_facts() -> Outcome {
+    let Rig { world, github, server: _server } = Rig::new().await?;
+    let (prs, slug) = (rich_story(&world), world.repo().slug());
+    let Ports { forge, ci, .. } = world.ports();
+    world.repo().rename("acme/store");
+
+    assert_eq!(github.repo(&slug).await?, forge.repo(&slug).await?);
+    let numbers: Vec<_> = (1..=20).map(PrNumber).collect();
+    let pulses = github.pulses(&slug, &numbers).await?;
+    assert_eq!(pulses.len(), prs.len());
+    for (pr, (_, pulse)) in prs.iter().zip(pulses) {
+        let snapshot = github.snapshot(&PrRef { repo: slug.clone(), number: pr.number() }).await?;
+        assert_eq!(snapshot.pulse, pulse);
+        assert_same(snapshot, pr.snapshot());
+        assert_eq!(github.checks(&slug, &pr.head()).await?, ci.checks(&slug, &pr.head()).await?);
+    }
+    for check in prs[0].snapshot().checks.all.iter().rev().take(6) {
+        assert_eq!(github.evidence(&slug, check).await?, ci.evidence(&slug, check).await?);
+    }
+    for login in ["ana", "ANA", "stranger"] {
+        assert_eq!(github.can_write(&slug, login).await?, forge.can_write(&slug, login).await?);
+    }
+    for branch in ["main", "feat/busy", "feat/deleted"] {
+        assert_eq!(github.tip(&slug, &branch.parse()?).await?, world.repo().tip(branch));
+    }
+    for absent in [
+        PrRef { repo: slug, number: PrNumber(99) },
+        PrRef { repo: "no/such".parse()?, number: PrNumber(1) },
+    ] {
+        assert_eq!(github.snapshot(&absent).await.map_err(|it| it.kind), Err(ErrorKind::NotFound));
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn both_digests_notice_the_same_changes() -> Outcome {
+    let Rig { world, github, server: _server } = Rig::new().await?;
+    let pr = world.repo().open_pr("feat/a");
+    let (first, second) = (pr.thread("ana", "One."), pr.thread("ana", "Two."));
+    let changes: [(&str, &dyn Fn()); 9] = [
+        ("a check starts", &|| _ = pr.check(Job::running("test"))),
+        ("it ends", &|| _ = pr.check(Job::failed("test", ""))),
+        ("it fails again", &|| _ = pr.check(Job::failed("test", ""))),
+        ("a status", &|| _ = pr.check(Job::passed("legacy").as_status())),
+        ("resolving", &|| _ = first.resolve()),
+        ("resolving the other instead", &|| _ = (first.unresolve(), second.resolve())),
+        ("queueing", &|| _ = pr.set_queued(true)),
+        ("a push", &|| _ = pr.commit(&[("a.txt", "")], "ana")),
+        ("closing", &|| pr.close()),
+    ];
+    for (name, change) in changes {
+        let before = (github.snapshot(&pr.pr_ref()).await?.pulse, pr.snapshot().pulse);
+        change();
+        assert_ne!(github.snapshot(&pr.pr_ref()).await?.pulse.digest, before.0.digest, "{name}");
+        assert_ne!(pr.snapshot().pulse.digest, before.1.digest, "{name}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn writes_reach_the_model_also_under_a_former_name() -> Outcome {
+    let Rig { world, github, server: _server } = Rig::new().await?;
+    let (repo, slug, key) = (world.repo(), world.repo().slug(), WriteKey::new("pr:1"));
+    repo.rename("other/store").forbid_drafts().commit("feat/ä#1", &[("a.txt", "")], ROBOT);
+    let (branch, base) = ("feat/ä#1".parse()?, "main".parse()?);
+    let new = NewPr { branch, base, title: "Add".into(), body: key.hidden(), draft: true };
+    let number = github.open_pr(&slug, &new).await?;
+    assert_eq!(github.open_pr(&slug, &new).await?, number);
+    assert_eq!(github.tip(&slug, &new.branch).await?, Some(repo.pr(1).head()));
+
+    let (pr, at) = (repo.pr(1), PrRef { repo: slug.clone(), number });
+    let (comment, thread) = (pr.comment("ana", "Why?"), pr.thread("bo", "Here."));
+    for _ in 0..2 {
+        github.label(&at, "agentic").await?;
+        github.comment(&at, "Because.").await?;
+        github.react(&at, comment.key().id, Reaction::ThumbsDown).await?;
+        github.resolve(&at, &thread.id()).await?;
+    }
+    github.reply(&at, thread.first().key().id, "Done.").await?;
+    assert_eq!(pr.our_posts(), ["Because.", "Because.", "Done."]);
+    assert_eq!(comment.our_reactions(), [Reaction::ThumbsDown]);
+    assert_eq!((pr.facts().labels, thread.is_resolved()), (vec!["agentic".into()], true));
+    let too_long = github.comment(&at, &"x".repeat(70_000)).await;
+    assert_eq!(too_long.map_err(|error| error.kind), Err(ErrorKind::Refused));
+
+    pr.check(Job::failed("test", "ECONNRESET"));
+    let run = pr.snapshot().checks.all[0].run().ok_or("no run")?.id;
+    assert_eq!(github.rerun(&slug, run).await?, Rerun::Started);
+    assert_eq!(github.rerun(&slug, run).await?, Rerun::StillRunning);
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_old_pull_request_is_found_by_its_key() -> Outcome {
+    let Rig { world, github, server: _server } = Rig::new().await?;
+    let (repo, slug, key) = (world.repo(), world.repo().slug(), WriteKey::new("pr:1"));
+    repo.new_pr("feat/old").body(&key.hidden()).open().close();
+    repo.new_pr("feat/copy").by("ana").body(&key.hidden()).open();
+    (0..110).for_each(|n| drop(repo.open_pr(&format!("feat/{n}"))));
+    let linked = [PrNumber(3), PrNumber(999)];
+    let found = world.ports().forge.find_prs(&slug, &key, &linked).await?;
+    assert_eq!(found.len(), 2);
+    assert_eq!(github.find_prs(&slug, &key, &linked).await?, found);
+    repo.rename("acme/store");
+    assert_eq!(github.find_prs(&slug, &key, &linked).await?, found);
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_feed_pages_through_a_burst() -> Outcome {
+    let Rig { world, github, server: _server } = Rig::new().await?;
+    let (repo, slug) = (world.repo(), world.repo().slug());
+    let prs: Vec<_> = (0..150).map(|n| repo.open_pr(&format!("feat/{n}"))).collect();
+    world.advance(60 * SECOND);
+    let start = github.updated(&slug, None).await?;
+    prs[..120].iter().for_each(|pr| drop(pr.comment("ana", "Hello")));
+    let next = github.updated(&slug, Some(&start.cursor)).await?;
+    assert!(next.complete);
+    assert!(next.updated.iter().map(|(number, _)| number.0).eq(1..=120));
+    Ok(())
+}

@@ -1,0 +1,36 @@
+//! The real adapters against the loopback face, mostly by comparing them with the in-memory one.
+
+mod git;
+mod github;
+mod traffic;
+
+use std::{error::Error, sync::Arc};
+
+use workon_core::redact::Redactor;
+use workon_github::{Credential, GitHub, Settings};
+use workon_sim::{
+    World,
+    http::{GITHUB_TOKEN, Server},
+};
+
+/// A served world, with the real adapters pointed at it.
+struct Rig {
+    world: World,
+    server: Server,
+    github: GitHub,
+}
+
+impl Rig {
+    async fn new() -> Result<Self, Box<dyn Error>> {
+        let world = World::new();
+        let server = Server::start(&world).await?;
+        let github = GitHub::with_settings(
+            &server.github_url(),
+            Credential::Token(GITHUB_TOKEN.into()),
+            Arc::new(world.clock().clone()),
+            Redactor::default(),
+            Settings::unpaced(),
+        )?;
+        Ok(Self { world, server, github })
+    }
+}

@@ -1,0 +1,89 @@
+//! Quota, faults and webhooks.
+
+use axum::{Router, body::Bytes, http::HeaderMap, routing::post};
+use tokio::{net::TcpListener, sync::mpsc};
+use workon_core::{
+    id::PrNumber,
+    ports::{ErrorKind, Forge, ForgeFeed},
+};
+use workon_github::webhook;
+use workon_sim::{
+    Job,
+    http::{Counts, HttpFault, Service},
+};
+
+use super::Rig;
+use crate::{Outcome, SECOND};
+
+#[tokio::test]
+async fn idle_polls_are_free_and_queries_cost_by_the_formula() -> Outcome {
+    let Rig { world, server, github } = Rig::new().await?;
+    let (pr, slug) = (world.repo().open_pr("feat/a"), world.repo().slug());
+    world.advance(60 * SECOND);
+    let cursor = github.updated(&slug, None).await?.cursor;
+    github.updated(&slug, Some(&cursor)).await?;
+    let rest = server.traffic().counts(Service::Rest);
+    assert_eq!(rest, Counts { requests: 2, not_modified: 1, writes: 0, quota: 1 });
+
+    server.traffic().reset();
+    github.snapshot(&pr.pr_ref()).await?;
+    github.pulses(&slug, &Vec::from_iter((1..=100).map(PrNumber))).await?;
+    let costs: Vec<_> =
+        server.traffic().exchanges().into_iter().map(|it| (it.name, it.cost)).collect();
+    assert_eq!(costs, [("Snapshot".into(), 1), ("Pulses".into(), 2)]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_write_that_may_have_landed_is_not_sent_again() -> Outcome {
+    for (fault, posts) in
+        [(HttpFault::ErrorBefore(502), 0), (HttpFault::ErrorAfter(500), 1), (HttpFault::Drop, 1)]
+    {
+        let Rig { world, server, github } = Rig::new().await?;
+        let pr = world.repo().open_pr("feat/a");
+        server.traffic().once(|exchange| exchange.write, fault);
+        let result = github.comment(&pr.pr_ref(), "Hello").await.map_err(|error| error.kind);
+        assert_eq!((result, pr.our_posts().len()), (Err(ErrorKind::Transient), posts), "{fault:?}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn both_kinds_of_limit_reach_the_caller() -> Outcome {
+    let Rig { world, server, github } = Rig::new().await?;
+    let slug = world.repo().slug();
+    server.traffic().once(|_| true, HttpFault::RateLimit(600 * SECOND));
+    for wait in [600, 3600] {
+        let kind = github.repo(&slug).await.err().map(|error| error.kind);
+        let due = world.now() + wait * SECOND;
+        let near = |until: workon_core::Timestamp| (until - due).num_minutes() == 0;
+        assert!(matches!(kind, Some(ErrorKind::Limited(until)) if near(until)), "{kind:?}");
+        world.advance((wait + 60) * SECOND);
+        server.traffic().set_quota(Service::GraphQl, 1);
+        github.repo(&slug).await?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn webhooks_are_signed_and_boil_down_to_the_worlds_signals() -> Outcome {
+    let Rig { world, server, .. } = Rig::new().await?;
+    let (sender, mut received) = mpsc::unbounded_channel();
+    let hook = post(async move |headers: HeaderMap, body: Bytes| {
+        let header = |name| headers.get(name).and_then(|value| value.to_str().ok());
+        let (signature, event) = (header(webhook::SIGNATURE_HEADER), header(webhook::EVENT_HEADER));
+        let _ =
+            sender.send(webhook::receive(&"secret".into(), signature, event.unwrap_or(""), &body));
+    });
+    let listener = TcpListener::bind("127.0.0.1:0").await?;
+    server.send_github_webhooks(&format!("http://{}", listener.local_addr()?), "secret");
+    tokio::spawn(axum::serve(listener, Router::new().fallback(hook)).into_future());
+
+    world.repo().open_pr("feat/a").check(Job::passed("test"));
+    let signals = world.take_signals();
+    assert_eq!(signals.len(), 3);
+    for signal in signals {
+        assert_eq!(received.recv().await, Some(Ok(vec![signal])));
+    }
+    Ok(())
+}
