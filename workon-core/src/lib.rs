@@ -1,7 +1,15 @@
 //! The rules, state machine and handlers of workon, over ports. No I/O.
+//!
+//! An [`Engine`] is made from [`Ports`](ports::Ports) and a [`Policy`](policy::Policy). Whatever
+//! makes it look, it goes the same way: observe, decide, act, record. Most programs get one from
+//! the `workon` crate, which supplies the real adapters.
 
+mod change;
+mod decide;
+mod engine;
 pub mod event;
 pub mod facts;
+mod handlers;
 pub mod id;
 pub mod item;
 pub mod log;
@@ -12,25 +20,9 @@ pub mod redact;
 pub mod rules;
 pub mod target;
 pub mod text;
+mod write;
+
+pub use engine::{Engine, Look, Refusal, WatchOptions, Watching};
 
 /// An instant. All of workon's times are in UTC.
 pub type Timestamp = chrono::DateTime<chrono::Utc>;
-
-/// Settings that give a property test the same cases on every run.
-#[cfg(test)]
-fn seeded() -> proptest::test_runner::Config {
-    use proptest::test_runner::{Config, RngSeed};
-    Config {
-        cases: 128,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Config::default()
-    }
-}
-
-/// Text made of these pieces, which finds a parser's corners sooner than random text does.
-#[cfg(test)]
-fn text_of(pieces: &'static [&'static str]) -> impl proptest::strategy::Strategy<Value = String> {
-    use proptest::{collection::vec, sample::select, strategy::Strategy as _};
-    vec(select(pieces), 0..40).prop_map(|pieces| pieces.concat())
-}

@@ -207,7 +207,7 @@ impl Default for ReviewPolicy {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Resolve {
-    /// Those in which only bots have given feedback.
+    /// Those that a bot started.
     Bots,
     /// Everyone's.
     All,

@@ -1,28 +1,195 @@
 //! What workon remembers about a ticket and its pull request, or a pull request alone.
 
 mod alias;
+mod attention;
+mod block;
+mod budget;
 mod control;
+mod job;
+mod pr;
+mod state;
+mod status;
+mod ticket;
+mod watermark;
 
-use std::collections::BTreeSet;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+};
 
 pub use alias::Alias;
+pub(crate) use attention::{Attention, BaseInterest, Wait};
+pub use block::Cause;
+pub(crate) use block::{Block, Mark};
+pub(crate) use budget::{Budgets, RerunRecord};
 pub use control::{Control, Switch};
+pub(crate) use job::{Asked, Draft, Job, JobStage, Place, Work};
+pub(crate) use pr::{PrRecord, Probe};
 use serde::{Deserialize, Serialize};
+pub use state::{ImportError, Imported, MAX_STATE_BYTES, PhaseName, State};
+pub use status::{Stage, Status};
+pub(crate) use ticket::{Holder, TicketRecord};
+pub(crate) use watermark::{Version, Watermark};
 
-use crate::id::{ItemId, RepoId};
+use crate::{
+    Timestamp,
+    event::EventType,
+    facts::{Author, PrState, Repo},
+    id::{Branch, Digest, ItemId, PrNumber, RepoId, RepoSlug, TicketId},
+    policy::{Policy, RepoPolicy},
+    ports::{AgentMemory, Usage},
+};
 
 /// One unit of work. A store keeps it whole, through its `serde` form.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default = "Item::blank")]
 pub struct Item {
     id: ItemId,
     names: BTreeSet<String>,
     building: Option<RepoId>,
+    pub(crate) building_since: Option<Timestamp>,
+    pub(crate) phase: Phase,
+    pub(crate) setup: Setup,
+    pub(crate) ticket: Option<TicketRecord>,
+    pub(crate) repo: Option<Repo>,
+    /// The account that workon acts as there, as of the setup.
+    pub(crate) account: Option<Author>,
+    /// Every name that its repository has gone by, since the config may know an old one.
+    pub(crate) repo_names: BTreeSet<RepoSlug>,
+    pub(crate) branch: Option<Branch>,
+    pub(crate) base: Option<Branch>,
+    pub(crate) pr: Option<PrRecord>,
+    /// Pull requests that were closed and replaced, with their branches.
+    pub(crate) former_prs: Vec<(PrNumber, Branch)>,
+    pub(crate) worktree: Option<Worktree>,
+    /// The user's own checkout, from an import. workon never touches it.
+    pub(crate) imported_worktree: Option<PathBuf>,
+    /// Refs that hold work which was never pushed, oldest first.
+    pub(crate) parked: Vec<String>,
+    /// The newest of them, until a push has made it obsolete. The agent is told of it.
+    pub(crate) leftovers: Option<String>,
+    pub(crate) job: Option<Job>,
+    pub(crate) budgets: Budgets,
+    pub(crate) blocks: BTreeMap<Cause, Block>,
+    /// People's answers to escalations, until an agent has acted on them.
+    pub(crate) guidance: BTreeMap<Cause, Vec<String>>,
+    pub(crate) memory: Option<AgentMemory>,
+    pub(crate) usage: Usage,
+    /// Things that are said only once, and have been.
+    pub(crate) said: BTreeSet<String>,
+    pub(crate) last_event: Option<LastEvent>,
+    pub(crate) attention: Attention,
+    resumes: u32,
+    adoptions: u32,
+}
+
+/// Where an item is in its life.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Phase {
+    #[default]
+    Setup,
+    Watch,
+    Teardown(Teardown),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Teardown {
+    /// The ending that it is for. An import does not say.
+    pub ending: Option<PrState>,
+    pub announced: bool,
+    pub finished: bool,
+}
+
+/// Which steps of the setup are done.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Setup {
+    /// When the ticket was last asked for. Only a pull request closed before that is replaced.
+    pub asked_at: Option<Timestamp>,
+    /// Whether a person or an event named the ticket, which lets it be taken from the backlog.
+    pub named: bool,
+    /// Recorded before the claim is made, so that a crash cannot make it look like someone else's.
+    pub claiming: bool,
+    pub claimed: bool,
+    /// What the pull request will say, once its branch is pushed.
+    pub proposal: Option<Proposal>,
+    /// What of the ticket the agent left undone.
+    pub remaining: Option<String>,
+    pub attached: bool,
+    pub labelled: bool,
+    pub invited: bool,
+    pub in_review: bool,
+}
+
+impl Setup {
+    pub fn skip_all(&mut self) {
+        (self.claimed, self.attached, self.labelled) = (true, true, true);
+        (self.invited, self.in_review) = (true, true);
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.claimed && self.attached && self.labelled && self.invited && self.in_review
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Proposal {
+    pub title: String,
+    pub body: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Worktree {
+    pub path: PathBuf,
+    /// The dependencies for which the `setup` commands last ran.
+    pub provisioned: Option<Digest>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct LastEvent {
+    pub kind: EventType,
+    pub ts: String,
 }
 
 impl Item {
     /// An item that nothing has happened to yet.
     pub fn new(first: &Alias) -> Self {
-        Self { id: first.first_id(), names: BTreeSet::from([first.to_string()]), building: None }
+        Self { id: first.first_id(), names: BTreeSet::from([first.to_string()]), ..Self::blank() }
+    }
+
+    fn blank() -> Self {
+        Self {
+            id: ItemId::new(""),
+            names: BTreeSet::new(),
+            building: None,
+            building_since: None,
+            phase: Phase::default(),
+            setup: Setup::default(),
+            ticket: None,
+            repo: None,
+            account: None,
+            repo_names: BTreeSet::new(),
+            branch: None,
+            base: None,
+            pr: None,
+            former_prs: Vec::new(),
+            worktree: None,
+            imported_worktree: None,
+            parked: Vec::new(),
+            leftovers: None,
+            job: None,
+            budgets: Budgets::default(),
+            blocks: BTreeMap::new(),
+            guidance: BTreeMap::new(),
+            memory: None,
+            usage: Usage::default(),
+            said: BTreeSet::new(),
+            last_event: None,
+            attention: Attention::default(),
+            resumes: 0,
+            adoptions: 0,
+        }
     }
 
     /// Its id.
@@ -30,14 +197,36 @@ impl Item {
         &self.id
     }
 
+    /// What a person calls it: its ticket's id, or else `owner/repo#12`.
+    pub fn name(&self) -> String {
+        match (&self.ticket, &self.pr) {
+            (Some(ticket), _) => ticket.key.to_string(),
+            (None, Some(pr)) => pr.at.to_string(),
+            (None, None) => self.id.to_string(),
+        }
+    }
+
     /// The text of every [`Alias`] that it has. A save drops those that it no longer has.
     pub fn aliases(&self) -> impl Iterator<Item = &str> {
         self.names.iter().map(String::as_str)
     }
 
+    /// A name by which a store finds it.
+    pub fn lookup(&self) -> Alias {
+        match (&self.ticket, &self.pr) {
+            (Some(ticket), _) => Alias::TicketKey(ticket.key.clone()),
+            (None, Some(pr)) => Alias::PrName(pr.at.clone()),
+            (None, None) => Alias::TicketId(TicketId::new(self.id.as_str())),
+        }
+    }
+
     /// Gives it another name.
     pub fn add_alias(&mut self, alias: &Alias) {
         self.names.insert(alias.to_string());
+    }
+
+    pub(crate) fn has_alias(&self, alias: &Alias) -> bool {
+        self.names.contains(&alias.to_string())
     }
 
     /// The repository in which a head that workon pushed for it is being built.
@@ -48,5 +237,66 @@ impl Item {
     /// Notes where it is being built, if anywhere.
     pub fn set_building_in(&mut self, repo: Option<RepoId>) {
         self.building = repo;
+    }
+
+    pub(crate) fn start_building(&mut self, now: Timestamp) {
+        self.building = self.repo.as_ref().map(|repo| repo.id.clone());
+        self.building_since = Some(now);
+    }
+
+    pub(crate) fn is_torn_down(&self) -> bool {
+        matches!(self.phase, Phase::Teardown(Teardown { finished: true, .. }))
+    }
+
+    pub(crate) fn see_repo(&mut self, repo: &Repo) {
+        self.repo_names.insert(repo.slug.clone());
+        self.repo = Some(repo.clone());
+    }
+
+    /// The settings for its repository, under any name that it has had.
+    pub(crate) fn repo_policy(&self, policy: &Policy) -> Option<RepoPolicy> {
+        let current = self.repo.iter().map(|repo| &repo.slug);
+        current.chain(&self.repo_names).find_map(|slug| policy.repo(slug))
+    }
+
+    /// Takes in what operators have done since its driver last looked. Tells whether it was resumed.
+    pub(crate) fn obey(&mut self, control: &Control) -> bool {
+        if std::mem::replace(&mut self.adoptions, control.adoptions) != control.adoptions {
+            self.memory = None;
+            self.attention.again();
+        }
+        let resumed = std::mem::replace(&mut self.resumes, control.resumes) != control.resumes;
+        if resumed {
+            self.blocks.clear();
+            self.budgets.restore_all();
+            self.attention.again();
+            if let Some(ticket) = &mut self.ticket {
+                ticket.holder = None;
+            }
+        }
+        resumed
+    }
+
+    /// Drops a block whose cause is gone, and restores the budget that goes with it.
+    pub(crate) fn unblock(&mut self, cause: Cause) -> bool {
+        let was_blocked = self.blocks.remove(&cause).is_some();
+        if was_blocked {
+            self.budgets.agent_failures.remove(&cause);
+        }
+        was_blocked
+    }
+
+    /// Puts its closed pull request behind it, so that the setup can make a new one.
+    pub(crate) fn retire_pr(&mut self) {
+        if let (Some(pr), Some(branch)) = (self.pr.take(), self.branch.take()) {
+            self.former_prs.push((pr.at.number, branch));
+        }
+        let Setup { asked_at, named, claiming, claimed, .. } = self.setup;
+        self.setup = Setup { asked_at, named, claiming: claiming || claimed, ..Setup::default() };
+        self.phase = Phase::Setup;
+        self.budgets = Budgets::default();
+        self.blocks.clear();
+        self.attention = Attention::default();
+        (self.base, self.job, self.building) = (None, None, None);
     }
 }

@@ -1,6 +1,7 @@
 //! The ticket tracker.
 
 use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
 
 use super::PortResult;
 use crate::{
@@ -27,7 +28,7 @@ pub trait Tracker: Send + Sync {
 }
 
 /// A change to a ticket. What is `None` is left alone.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TicketUpdate {
     /// The state to move it to.
     pub state: Option<StateId>,

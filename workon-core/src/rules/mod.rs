@@ -1,4 +1,15 @@
 //! Pure rules: facts and policy in, a judgement out.
 
+pub(crate) mod answers;
+pub(crate) mod base;
+pub(crate) mod bots;
+pub mod ci;
 pub mod ci_log;
+pub(crate) mod feedback;
+pub(crate) mod posts;
+pub(crate) mod reviewers;
+pub(crate) mod roles;
+pub(crate) mod routing;
 pub mod scope;
+pub(crate) mod trailers;
+pub(crate) mod triage;

@@ -1,4 +1,98 @@
 //! Everything that a person or the agent reads.
 
+pub(crate) mod commit;
+pub(crate) mod escalation;
 pub mod markdown;
 pub mod naming;
+pub(crate) mod pr;
+pub mod prompt;
+pub(crate) mod ticket;
+
+use self::{markdown::code, prompt::CommandFailure};
+use crate::{id::Sha, item::Work, rules::ci::CiVerdict};
+
+/// The longest note or log entry.
+const MAX_LINE: usize = 1000;
+/// How many names a list gives before it counts the rest.
+const MAX_NAMED: usize = 5;
+
+/// Redacted text as one line of a note or the log.
+pub(crate) fn line(text: &str) -> String {
+    let mut line = markdown::one_line(text);
+    if line.len() > MAX_LINE {
+        line.truncate(line.floor_char_boundary(MAX_LINE));
+        line.push('…');
+    }
+    line
+}
+
+/// `1 piece`, `2 pieces`.
+pub(crate) fn count(count: usize, noun: &str) -> String {
+    let plural = if noun.ends_with('x') { "es" } else { "s" };
+    format!("{count} {noun}{}", if count == 1 { "" } else { plural })
+}
+
+/// Names of checks or files, as code: `` `a`, `b` and 3 more ``.
+pub(crate) fn names(names: &[impl AsRef<str>]) -> String {
+    let mut named: Vec<_> = names.iter().take(MAX_NAMED).map(|name| code(name.as_ref())).collect();
+    if names.len() > MAX_NAMED {
+        named.push(format!("{} more", names.len() - MAX_NAMED));
+    }
+    and(named)
+}
+
+/// `a, b and c`.
+pub(crate) fn and(mut parts: Vec<String>) -> String {
+    match parts.pop() {
+        Some(last) if !parts.is_empty() => format!("{} and {last}", parts.join(", ")),
+        last => last.unwrap_or_default(),
+    }
+}
+
+/// How CI stands, as a clause.
+pub(crate) fn ci(verdict: &CiVerdict) -> String {
+    match verdict {
+        CiVerdict::Green => "CI is green".into(),
+        CiVerdict::NoCi => "no CI ran".into(),
+        CiVerdict::Red { failed, running } => {
+            let failed = names(&failed.iter().map(|check| &check.name).collect::<Vec<_>>());
+            match running.is_empty() {
+                true => format!("{failed} failed"),
+                false => format!("{failed} failed, and CI is still running {}", names(running)),
+            }
+        }
+        CiVerdict::Pending { running, missing, .. } => {
+            let running =
+                (!running.is_empty()).then(|| format!("CI is running {}", names(running)));
+            let missing = (!missing.is_empty())
+                .then(|| format!("required {} did not report yet", names(missing)));
+            let clauses: Vec<_> = running.into_iter().chain(missing).collect();
+            if clauses.is_empty() { "checks may yet appear".into() } else { clauses.join(", and ") }
+        }
+    }
+}
+
+pub(crate) fn pushed(work: &Work, commit: &Sha) -> String {
+    let what = match work {
+        Work::Implement => "the ticket's change".into(),
+        Work::Feedback(_) => "changes for the reviewers".into(),
+        Work::FixCi { checks } => format!("a fix for {}", names(checks)),
+        Work::Sync { base, conflicts, .. } if conflicts.is_empty() => format!("a sync with {base}"),
+        Work::Sync { base, conflicts, .. } => {
+            format!("a sync with {base} that resolves {}", names(conflicts))
+        }
+    };
+    format!("pushed {what} ({})", commit.short())
+}
+
+/// A failed `setup` or `teardown` command, with the end of its output.
+pub(crate) fn command_failed(kind: &str, failure: &CommandFailure) -> String {
+    format!("the {kind} command {} failed: {}", code(&failure.command), tail(&failure.output, 600))
+}
+
+/// The last whole lines of the text that fit, or the end of its last line.
+pub(crate) fn tail(text: &str, max_bytes: usize) -> &str {
+    let text = text.trim_end();
+    let end = &text[text.ceil_char_boundary(text.len().saturating_sub(max_bytes))..];
+    end.split_once('\n').filter(|_| end.len() < text.len()).map_or(end, |(_, whole)| whole)
+}

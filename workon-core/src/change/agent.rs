@@ -1,0 +1,281 @@
+//! Running the agent within its slots, its budgets and its pauses.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{RETRY, workspace};
+use crate::{
+    Timestamp,
+    engine::{Errand, Fault, Handled, LEASE, Session},
+    id::Digest,
+    item::{Cause, Job, Work},
+    log::LogKind,
+    outcome::{Noop, Outcome, Report},
+    ports::{Ending, PortResult, Progress, Reply, RunRecord, Task, Verdict},
+    text::{
+        self, count,
+        escalation::Escalation,
+        markdown,
+        prompt::{Brief, Context},
+    },
+    write::key,
+};
+
+pub(crate) const PAUSE: &str = "agent-pause";
+pub(crate) const SLOTS: &str = "agent/";
+const MAX_FAILURES: u32 = 3;
+const SHORTEST_PAUSE: Duration = Duration::from_secs(5 * 60);
+/// Usage limits last a week at most, so a later time is a mistake.
+const LONGEST_PAUSE: Duration = Duration::from_secs(7 * 24 * 3600);
+const DAY: Duration = Duration::from_secs(24 * 3600);
+const SLOT_RETRY: Duration = Duration::from_millis(500);
+const MAX_VERDICT_TEXT: usize = 32 << 10;
+
+/// A pause of all agent work. It is kept until a run gets through, so that it is reported once.
+#[derive(Serialize, Deserialize)]
+struct Pause {
+    until: Timestamp,
+    reason: String,
+}
+
+/// A run that gave no verdict to go on with.
+pub(super) enum Setback {
+    NeedsHuman(String),
+    Unavailable { reason: String, retry_at: Option<Timestamp> },
+    Failed(String),
+}
+
+/// The report to give while all agent work is paused.
+pub(crate) async fn paused(s: &Session<'_>) -> PortResult<Option<Report>> {
+    let pause = stored_pause(s).await?.filter(|pause| pause.until > s.now());
+    Ok(pause.map(|pause| Noop::UsageLimit.because(pause.reason).until(pause.until)))
+}
+
+/// Takes an agent slot, or says what stands in the way of a run.
+pub(crate) async fn clear_to_run(
+    s: &mut Session<'_>,
+    cause: Cause,
+) -> Result<Option<Report>, Fault> {
+    let (budgets, limits) = (&s.item.budgets, &s.policy.limits);
+    let spent = match limits.usd_per_ticket {
+        _ if budgets.runs >= limits.runs_per_item => Some(Escalation::out_of_runs(budgets.runs)),
+        Some(cap) if budgets.usd >= cap => Some(Escalation::out_of_money(budgets.usd, cap)),
+        _ => None,
+    };
+    if let Some(what) = spent {
+        return s.escalate(Cause::Spending, Digest::of([""]), what).await.map(Some);
+    }
+    s.item.unblock(Cause::Spending);
+    if let Some(block) = s.item.blocks.get(&cause).filter(|_| failures(s, cause) >= MAX_FAILURES) {
+        return Ok(Some(Outcome::Escalated.because(&block.summary)));
+    }
+    s.ports.agent.ready().await?;
+    // The slot comes first, since the run that frees it may be the one that meets a limit.
+    if let Some(report) = take_slot(s).await?.or(paused(s).await?) {
+        return Ok(Some(report));
+    }
+    match over_daily_cap(s).await? {
+        Some(reason) => pause(s, reason, None).await.map(Some),
+        None => Ok(None),
+    }
+}
+
+/// Waits for one of the agent slots. An impatient tick gets a report instead.
+pub(crate) async fn take_slot(s: &Session<'_>) -> PortResult<Option<Report>> {
+    while !s.has_slot() {
+        for slot in 0..s.policy.max_parallel {
+            if let Some(lease) = s.ports.store.claim(&format!("{SLOTS}{slot}"), LEASE).await? {
+                s.hold_slot(lease);
+                return Ok(None);
+            }
+        }
+        if matches!(s.errand, Errand::Tick(look) if look.impatient) {
+            return Ok(Some(Noop::Busy.because("every agent slot is taken")));
+        }
+        s.ports.clock.sleep(SLOT_RETRY).await;
+    }
+    Ok(None)
+}
+
+/// Runs the agent once, and records what it cost.
+pub(super) async fn ask(
+    s: &mut Session<'_>,
+    job: &Job,
+    brief: Brief,
+) -> Result<Result<Verdict, Setback>, Fault> {
+    let (kind, cause, ports) = (brief.kind(), job.work.cause(), s.ports);
+    let task = task(s, job, &brief).await?;
+    s.stepped = true;
+    // Counted first, so that a run which takes workon down with it is counted too.
+    s.item.budgets.runs += 1;
+    s.log(LogKind::Resume, format!("the agent starts on {}", brief.describe()));
+    s.save().await?;
+    s.guard().await?;
+
+    let (engine, name) = (s.engine, s.item.name());
+    let activity = |doing: &str| {
+        ports.observer.progress(&name, Progress::Agent(&text::line(&engine.redact(doing))));
+    };
+    let run = match ports.agent.run(&task, &activity).await {
+        Ok(run) => run,
+        Err(never_ran) => {
+            s.item.budgets.runs -= 1;
+            return Err(never_ran.into());
+        }
+    };
+    s.item.usage += run.usage;
+    s.item.budgets.usd += run.usage.usd;
+    s.item.memory = run.memory.or(s.item.memory.take());
+    s.history.runs.push(RunRecord { item: task.item, task: kind, at: s.now(), usage: run.usage });
+
+    let clean =
+        |text: &str| markdown::fit(engine.redact(text).trim(), MAX_VERDICT_TEXT).into_owned();
+    let result = match run.ending {
+        Ending::Done(verdict) => Ok(tidy(verdict, &job.work, clean)),
+        Ending::NeedsHuman(why) => Err(Setback::NeedsHuman(clean(&why))),
+        Ending::Failed(why) => {
+            *s.item.budgets.agent_failures.entry(cause).or_default() += 1;
+            return Ok(Err(Setback::Failed(clean(&why))));
+        }
+        Ending::Unavailable { reason, retry_at } => {
+            s.item.budgets.runs -= 1;
+            return Ok(Err(Setback::Unavailable { reason: clean(&reason), retry_at }));
+        }
+    };
+
+    s.item.budgets.agent_failures.remove(&cause);
+    s.item.guidance.retain(|other, _| *other != cause && *other != Cause::Spending);
+    match (&job.work, &brief) {
+        (_, Brief::FixVerify(_)) | (Work::Implement | Work::Sync { .. }, _) => {}
+        (Work::FixCi { .. }, _) => s.item.budgets.ci_fixes += 1,
+        (work, _) if work.is_for_bots() => s.item.budgets.bot_rounds += 1,
+        (Work::Feedback(_), _) => s.item.budgets.bot_rounds = 0,
+    }
+    // The verdict is not stored yet, so nothing here may fail.
+    if matches!(stored_pause(s).await, Ok(Some(pause)) if pause.until <= s.now()) {
+        _ = ports.store.set_value(PAUSE, None).await;
+    }
+    Ok(result)
+}
+
+impl Setback {
+    /// Whether it ends the job, rather than leaving it for another try.
+    pub fn is_final(&self, s: &Session<'_>, job: &Job) -> bool {
+        match self {
+            Self::NeedsHuman(_) => true,
+            Self::Failed(_) => failures(s, job.work.cause()) >= MAX_FAILURES,
+            Self::Unavailable { .. } => false,
+        }
+    }
+
+    pub async fn report(self, s: &mut Session<'_>, job: &Job, parked: Option<&str>) -> Handled {
+        let (cause, is_final) = (job.work.cause(), self.is_final(s, job));
+        let what = match self {
+            Self::Unavailable { reason, retry_at } => {
+                return pause(s, format!("the agent is unavailable: {reason}"), retry_at).await;
+            }
+            Self::Failed(why) if !is_final => {
+                let note = format!("the agent failed: {why}");
+                s.log(LogKind::Error, &note);
+                return Ok(Outcome::Error.because(note).until(s.now() + RETRY));
+            }
+            Self::Failed(why) => Escalation::agent_failed(&job.work, &why, MAX_FAILURES, parked),
+            Self::NeedsHuman(why) => Escalation::needs_human(&job.work, &why, parked),
+        };
+        s.item.job = None;
+        s.escalate(cause, job.subject.clone(), what).await
+    }
+}
+
+async fn task(s: &mut Session<'_>, job: &Job, brief: &Brief) -> Result<Task, Fault> {
+    let (at, git) = (workspace(s)?, &s.ports.git);
+    let conventions = git.read(&at.repo, &job.start, &["AGENTS.md", "CLAUDE.md"]).await?;
+    // Another account's title and description are not trusted text.
+    let pr = match s.item.pr.as_ref().filter(|pr| pr.ours) {
+        Some(_) => Some(s.snapshot().await?),
+        None => None,
+    };
+    let ticket = s.item.ticket.as_ref().map(|ticket| ticket.key.clone());
+    let context = Context {
+        ticket: ticket.as_ref(),
+        pr: pr.as_ref().map(|snapshot| &snapshot.pr),
+        base: s.item.base.as_ref(),
+        conventions: conventions.as_deref(),
+        verify: &s.repo_policy()?.verify,
+        answers: s.item.guidance.values().flatten().collect(),
+        parked: s.item.leftovers.as_deref(),
+    };
+    let redactor = s.engine.redactor();
+    Ok(Task {
+        kind: brief.kind(),
+        prompt: s.engine.prompts().render(brief, &context, redactor)?,
+        worktree: git.path(&at),
+        items: brief.items(redactor),
+        files: brief.files(),
+        ticket_id: ticket,
+        item: at.item,
+        memory: s.item.memory.clone(),
+    })
+}
+
+/// The verdict with its texts made safe to store, and without replies that nobody asked for.
+fn tidy(verdict: Verdict, work: &Work, clean: impl Fn(&str) -> String) -> Verdict {
+    let text = |text: Option<String>| text.map(|text| clean(&text)).filter(|text| !text.is_empty());
+    let asked = match work {
+        Work::Feedback(asked) => asked.as_slice(),
+        _ => &[],
+    };
+    // A reply to an earlier open comment of a thread is a reply to the thread.
+    let replies = asked.iter().filter_map(|asked| {
+        let named = |key| verdict.replies.iter().find(|reply| reply.key == key);
+        let reply =
+            named(asked.key).or_else(|| asked.covers.iter().find_map(|it| named(it.key)))?;
+        Some(Reply { key: asked.key, decision: reply.decision, text: clean(&reply.text) })
+    });
+    Verdict {
+        replies: replies.collect(),
+        summary: text(verdict.summary),
+        title: text(verdict.title),
+        commit_message: text(verdict.commit_message),
+        remaining: text(verdict.remaining),
+    }
+}
+
+fn failures(s: &Session<'_>, cause: Cause) -> u32 {
+    s.item.budgets.agent_failures.get(&cause).copied().unwrap_or(0)
+}
+
+async fn over_daily_cap(s: &Session<'_>) -> PortResult<Option<String>> {
+    let Some(cap) = s.policy.limits.usd_per_day else { return Ok(None) };
+    let runs = s.ports.store.runs(None, s.now() - DAY).await?;
+    let (usd, runs) =
+        (runs.iter().fold(0.0, |sum, run| sum + run.usage.usd), count(runs.len(), "agent run"));
+    Ok((usd >= cap)
+        .then(|| format!("{runs} cost ${usd:.2} in 24 hours, and limits.usd_per_day is ${cap:.2}")))
+}
+
+async fn stored_pause(s: &Session<'_>) -> PortResult<Option<Pause>> {
+    let stored = s.ports.store.value(PAUSE).await?;
+    Ok(stored.and_then(|json| serde_json::from_str(&json).ok()))
+}
+
+/// Pauses all agent work. Only the item that meets the pause first tells of it.
+async fn pause(s: &mut Session<'_>, reason: String, retry_at: Option<Timestamp>) -> Handled {
+    let (now, reason) = (s.now(), s.line(&reason));
+    let until = retry_at.unwrap_or(now).clamp(now + SHORTEST_PAUSE, now + LONGEST_PAUSE);
+    let lock = s.claim_patiently(PAUSE).await?;
+    let is_news = async {
+        let is_news = stored_pause(s).await?.is_none();
+        let json = serde_json::json!(Pause { until, reason: reason.clone() }).to_string();
+        s.ports.store.set_value(PAUSE, Some(&json)).await.map(|()| is_news)
+    };
+    let is_news = is_news.await;
+    s.engine.release(&lock).await;
+    if is_news? {
+        s.log(LogKind::Block, format!("all agent work is paused: {reason}"));
+        let head = s.item.head().map(|head| head.sha.to_string()).unwrap_or_default();
+        s.tell(key::notice("paused", &[&head]), text::ticket::paused(&reason, until)).await?;
+    }
+    Ok(Noop::UsageLimit.because(reason).until(until))
+}

@@ -1,0 +1,118 @@
+//! What follows once the remote has a change, or there turns out to be none.
+
+use std::collections::VecDeque;
+
+use super::{Next, RETRY, abort};
+use crate::{
+    engine::{Fault, Session},
+    handlers,
+    id::Sha,
+    item::{Cause, Draft, Job, JobStage, Work},
+    log::LogKind,
+    outcome::Outcome,
+    ports::ErrorKind,
+    rules::answers::answers,
+    text::{self, count, escalation::Escalation},
+    write::Write,
+};
+
+/// Records a push. `is_head` is false if someone has pushed on top of it since.
+pub(super) fn landed(s: &mut Session<'_>, job: &Job, draft: &Draft, is_head: bool) -> JobStage {
+    if is_head {
+        s.item.see_own_push(&draft.commit, job.work.is_clean_sync(), s.now());
+    }
+    s.item.leftovers = None;
+    s.item.guidance.remove(&Cause::Failure);
+    if job.work == Work::Implement {
+        handlers::implement::propose(s, &draft.verdict);
+    }
+    if let Work::Sync { .. } = job.work {
+        s.item.unblock(Cause::Conflict);
+    }
+    s.log(LogKind::Info, text::pushed(&job.work, &draft.commit));
+    answering(s, job, draft, true)
+}
+
+/// The agent said that it was done, and changed nothing.
+pub(super) async fn unchanged(
+    s: &mut Session<'_>,
+    job: &Job,
+    draft: &Draft,
+) -> Result<Next, Fault> {
+    match job.work {
+        Work::Feedback(_) => Ok(Next::Stage(answering(s, job, draft, false))),
+        Work::Sync { .. } => abort(s, job, "the merge was undone").await,
+        Work::Implement | Work::FixCi { .. } => {
+            s.item.job = None;
+            let what = Escalation::no_change(&job.work, draft.verdict.summary.as_deref());
+            s.escalate(job.work.cause(), job.subject.clone(), what).await.map(Next::End)
+        }
+    }
+}
+
+/// Marks feedback handled in the same save that stores the writes which answer it.
+fn answering(s: &mut Session<'_>, job: &Job, draft: &Draft, pushed: bool) -> JobStage {
+    let commit = pushed.then(|| draft.commit.clone());
+    let Work::Feedback(asked) = &job.work else {
+        return JobStage::Answering { writes: VecDeque::new(), pushed: commit, left_open: 0 };
+    };
+    let fix = pushed.then_some(&draft.own_commit);
+    let answers = answers(asked, &draft.verdict.replies, fix, s.policy.review.resolve);
+    let (now, passed_over) = (s.now(), &mut s.item.budgets.passed_over);
+    for version in &answers.handled {
+        passed_over.remove(&version.key);
+    }
+    for key in &answers.left_open {
+        *passed_over.entry(*key).or_default() += 1;
+    }
+    if let Some(pr) = &mut s.item.pr {
+        answers.handled.iter().for_each(|version| pr.watermark.record(*version));
+        pr.restart_quiet(now);
+    }
+    JobStage::Answering {
+        writes: answers.writes.into(),
+        pushed: commit,
+        left_open: answers.left_open.len(),
+    }
+}
+
+pub(super) async fn answer(
+    s: &mut Session<'_>,
+    job: &Job,
+    mut writes: VecDeque<Write>,
+    pushed: Option<Sha>,
+    left_open: usize,
+) -> Result<Next, Fault> {
+    // Every write is safe to repeat, so a crash may start the list over.
+    let mut looked = false;
+    while let Some(write) = writes.pop_front() {
+        if matches!(write, Write::Resolve(_)) && !std::mem::replace(&mut looked, true) {
+            s.look_again().await?;
+        }
+        if let Err(fault) = s.write(&write).await {
+            // One that will never be accepted must not hold up the rest for ever.
+            if !matches!(&fault, Fault::Port(error) if error.kind == ErrorKind::Refused) {
+                writes.push_front(write);
+            }
+            let stage = JobStage::Answering { writes, pushed, left_open };
+            s.item.job = Some(Job { stage, ..job.clone() });
+            return Err(fault);
+        }
+    }
+
+    s.item.job = None;
+    let note = pushed.iter().map(|commit| text::pushed(&job.work, commit));
+    let Work::Feedback(asked) = &job.work else {
+        return Ok(Next::End(Outcome::Acted.because(note.collect::<String>())));
+    };
+    let answered = asked.len() - left_open;
+    if answered == 0 && pushed.is_none() {
+        let error = Outcome::Error.because("the agent neither changed nor answered anything");
+        let exhausted = handlers::feedback::give_up_on(s, asked).await?;
+        return Ok(Next::End(exhausted.unwrap_or(error.until(s.now() + RETRY))));
+    }
+    let answered = format!("answered {answered} of {} of feedback", count(asked.len(), "piece"));
+    s.log(LogKind::Info, &answered);
+    let report = Outcome::Acted.because(note.chain([answered]).collect::<Vec<_>>().join(", and "));
+    Ok(Next::End(report.until((left_open > 0).then(|| s.now()))))
+}

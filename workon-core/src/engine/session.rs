@@ -1,0 +1,389 @@
+//! One driver's turn at one item: its lease, its memory and its log.
+//!
+//! Only a session writes, to the store or to a service, and a session exists only with a lease.
+
+use std::{
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
+
+use super::{Engine, Look, switches::KILL_SWITCH};
+use crate::{
+    Timestamp,
+    event::{Event, EventType},
+    facts::{Snapshot, Ticket},
+    id::{ItemId, Owner},
+    item::{Alias, Control, Imported, Item},
+    log::{LogEntry, LogKind},
+    outcome::{Noop, Outcome, Report, ResultLine},
+    policy::Policy,
+    ports::{Fence, History, Lease, PortError, PortResult, Ports, Progress, Record},
+    target::Target,
+    text,
+};
+
+pub(crate) const LEASE: Duration = Duration::from_secs(60);
+const RENEW_EVERY: u32 = 15;
+/// How soon a stop from another process is noticed.
+const HEARTBEAT: Duration = Duration::from_secs(1);
+const LOCK_RETRY: Duration = Duration::from_millis(100);
+
+/// Why a session was opened.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Errand<'a> {
+    Event(&'a Event),
+    Tick(&'a Look),
+    Watch(&'a Target),
+    Import(&'a Imported),
+}
+
+pub(crate) type Handled = Result<Report, Fault>;
+
+/// Why a session cannot go on.
+#[derive(Debug)]
+pub(crate) enum Fault {
+    Port(PortError),
+    /// It was stopped, or its process is shutting down.
+    Stopped(String),
+    LeaseLost,
+    /// What looked new turned out to be the item with this name.
+    Elsewhere(Alias),
+}
+
+impl From<PortError> for Fault {
+    fn from(error: PortError) -> Self {
+        Self::Port(error)
+    }
+}
+
+pub(crate) struct Session<'e> {
+    pub engine: &'e Engine,
+    pub ports: &'e Ports,
+    pub policy: &'e Policy,
+    pub errand: Errand<'e>,
+    pub item: Item,
+    pub control: Control,
+    /// Whether the checks that leave no trace are behind it. Until then nothing is stored.
+    pub admitted: bool,
+    /// The type that its result line has.
+    pub event_type: EventType,
+    /// The note of the `rerouted` line that comes before it.
+    pub rerouted: Option<String>,
+    /// Whether it has run the agent or raised a block, either of which is a tick's one step.
+    pub stepped: bool,
+    pub pushed: bool,
+    pub(super) snapshot: Option<Arc<Snapshot>>,
+    pub(super) ticket: Option<Arc<Ticket>>,
+    pub(super) stored: Option<Item>,
+    pub(crate) history: History,
+    keeper: Keeper<'e>,
+}
+
+/// Keeps a session's claims alive, and notices when it must end.
+#[derive(Clone)]
+struct Keeper<'e> {
+    engine: &'e Engine,
+    item: ItemId,
+    lease: Lease,
+    slot: Arc<Mutex<Option<Lease>>>,
+}
+
+impl Engine {
+    /// Runs an errand on the item with this name, which need not exist yet.
+    pub(super) async fn visit(&self, name: Alias, errand: Errand<'_>) -> Vec<ResultLine> {
+        let mut name = name;
+        loop {
+            let mut session = match Session::open(self, &name, errand).await {
+                Ok(Ok(session)) => session,
+                Ok(Err((item, report))) => return vec![errand.line(&item, report)],
+                Err(error) => {
+                    let report = Outcome::Error.because(self.redact(&error.message));
+                    return vec![errand.line(&Item::new(&name), report)];
+                }
+            };
+            match session.run().await {
+                // Only an item that is not stored yet is redirected, and only to one that is.
+                Err(Fault::Elsewhere(known)) => name = known,
+                result => {
+                    let lines = session.conclude(result).await;
+                    session.release().await;
+                    return lines;
+                }
+            }
+            session.release().await;
+        }
+    }
+
+    /// Why nothing may be done for an item with this control, if so.
+    pub(super) async fn stop_reason(
+        &self,
+        control: Option<&Control>,
+    ) -> PortResult<Option<String>> {
+        if self.ports.store.value(KILL_SWITCH).await?.is_some() {
+            return Ok(Some("all of workon is stopped; `workon resume` carries on".into()));
+        }
+        let stopped = control.and_then(|control| control.stopped.as_ref());
+        Ok(stopped.map(|reason| format!("{reason}; `workon resume` carries on")))
+    }
+}
+
+impl<'e> Session<'e> {
+    /// Takes the item's lease, or says why there is nothing to do.
+    async fn open(
+        engine: &'e Engine,
+        name: &Alias,
+        errand: Errand<'e>,
+    ) -> PortResult<Result<Self, (Item, Report)>> {
+        let Ports { store, clock, .. } = &engine.ports;
+        let (lease, id) = loop {
+            let found = store.find(name).await?;
+            let control = found.as_ref().map(|record| &record.control);
+            let stopped = engine.stop_reason(control).await?.filter(|_| errand.heeds_stops());
+            let item = found.map_or_else(|| Item::new(name), |record| record.item);
+            if let Some(reason) = stopped.or_else(|| shutting_down(engine)) {
+                return Ok(Err((item, Noop::Stopped.because(reason))));
+            }
+            if item.is_torn_down() && matches!(errand, Errand::Tick(look) if !look.revive) {
+                return Ok(Err((item, Noop::AlreadyTornDown.because("its teardown is done"))));
+            }
+            match store.claim(&format!("item/{}", item.id()), LEASE).await? {
+                Some(lease) => break (lease, item.id().clone()),
+                None if matches!(errand, Errand::Tick(_)) => {
+                    let busy = Noop::Busy.because("another driver holds it");
+                    return Ok(Err((item, busy.until(clock.now() + 5 * HEARTBEAT))));
+                }
+                None => clock.sleep(LOCK_RETRY).await,
+            }
+        };
+
+        let keeper = Keeper { engine, item: id, lease, slot: Arc::default() };
+        let (stored, control) = match store.get(&keeper.item).await {
+            Ok(Some(Record { item, control, .. })) => (Some(item), control),
+            Ok(None) => (None, Control::new(engine.policy.owner.clone().unwrap_or(Owner::new("")))),
+            Err(error) => {
+                keeper.release().await;
+                return Err(error);
+            }
+        };
+        let mut session = Self {
+            engine,
+            ports: &engine.ports,
+            policy: &engine.policy,
+            errand,
+            item: stored.clone().unwrap_or_else(|| Item::new(name)),
+            control,
+            admitted: false,
+            event_type: errand.event_type(),
+            rerouted: None,
+            stepped: false,
+            pushed: false,
+            snapshot: None,
+            ticket: None,
+            stored,
+            history: History::default(),
+            keeper,
+        };
+        if session.item.obey(&session.control) {
+            session.log(LogKind::Resume, "resumed, with its budgets restored");
+        }
+        Ok(Ok(session))
+    }
+
+    /// Runs the errand until it ends or must be ended. Dropping it is as safe as a crash.
+    async fn run(&mut self) -> Handled {
+        let (keeper, errand) = (self.keeper.clone(), self.errand);
+        let work = async {
+            match errand {
+                Errand::Event(event) => self.dispatch(event).await,
+                Errand::Tick(look) => self.tick(look).await,
+                Errand::Watch(target) => self.track(target).await,
+                Errand::Import(imported) => self.import(imported),
+            }
+        };
+        let interrupted = async {
+            match errand {
+                Errand::Tick(look) => look.interrupt.cancelled().await,
+                _ => std::future::pending().await,
+            }
+        };
+        tokio::select! {
+            biased;
+            result = Box::pin(work) => result,
+            () = keeper.engine.shutdown.cancelled() => Err(Fault::Stopped(SHUTTING_DOWN.into())),
+            () = interrupted => Err(Fault::Stopped("it was interrupted".into())),
+            fault = keeper.keep(errand.heeds_stops()) => Err(fault),
+        }
+    }
+
+    async fn release(&self) {
+        self.keeper.release().await;
+    }
+
+    /// Checks, just before an outside write, that this is still the item's driver and may act.
+    pub async fn guard(&self) -> Result<(), Fault> {
+        self.keeper.check_stop().await?;
+        self.keeper.renew().await
+    }
+
+    /// Stores the item and what it has logged, if anything changed.
+    pub async fn save(&mut self) -> Result<(), Fault> {
+        if self.stored.as_ref() == Some(&self.item) && self.history == History::default() {
+            return Ok(());
+        }
+        let Self { keeper, item, control, history, .. } = &*self;
+        match self.ports.store.save(&keeper.lease, item, &control.owner, history).await? {
+            Fence::Lost => return Err(Fault::LeaseLost),
+            Fence::Held => self.history = History::default(),
+        }
+        self.stored = Some(self.item.clone());
+        Ok(())
+    }
+
+    pub fn is_stored(&self) -> bool {
+        self.stored.is_some()
+    }
+
+    /// Adds to the item's history, with the next save.
+    pub fn log(&mut self, kind: LogKind, message: impl AsRef<str>) {
+        let (ticket, pr) = (self.item.ticket.as_ref(), self.item.pr.as_ref());
+        let entry = LogEntry {
+            at: self.now(),
+            kind,
+            ticket_url: ticket.and_then(|ticket| ticket.url.clone()),
+            pr_url: pr.and_then(|pr| pr.url.clone()),
+            ticket_role: ticket.and_then(|ticket| ticket.role),
+            pr_state: pr.and_then(|pr| pr.status),
+            message: self.line(message.as_ref()),
+        };
+        self.ports.observer.progress(&self.item.name(), Progress::Logged(&entry));
+        self.history.log.push(entry);
+    }
+
+    /// Anyone's text, made fit for a note, a status or the log.
+    pub fn line(&self, text: &str) -> String {
+        text::line(&self.engine.redact(text))
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.ports.clock.now()
+    }
+
+    /// Takes a claim that others hold only for a moment.
+    pub async fn claim_patiently(&self, name: &str) -> PortResult<Lease> {
+        loop {
+            match self.ports.store.claim(name, LEASE).await? {
+                Some(lease) => return Ok(lease),
+                None => self.ports.clock.sleep(LOCK_RETRY).await,
+            }
+        }
+    }
+
+    pub fn has_slot(&self) -> bool {
+        self.keeper.slot().is_some()
+    }
+
+    /// Keeps an agent slot alive until it is freed or the session ends.
+    pub fn hold_slot(&self, slot: Lease) {
+        *self.keeper.slot() = Some(slot);
+    }
+
+    pub async fn free_slot(&self) {
+        self.keeper.free_slot().await;
+    }
+}
+
+const SHUTTING_DOWN: &str = "workon is shutting down";
+
+fn shutting_down(engine: &Engine) -> Option<String> {
+    engine.shutdown.is_cancelled().then(|| SHUTTING_DOWN.into())
+}
+
+impl Keeper<'_> {
+    async fn keep(&self, heeds_stops: bool) -> Fault {
+        let mut beats = 0;
+        loop {
+            self.engine.ports.clock.sleep(HEARTBEAT).await;
+            beats += 1;
+            let stop = if heeds_stops { self.check_stop().await } else { Ok(()) };
+            let lease = if beats % RENEW_EVERY == 0 { self.renew().await } else { Ok(()) };
+            match stop.and(lease) {
+                // A store that is busy for a moment is no reason to end a paid-for run.
+                Ok(()) | Err(Fault::Port(_)) => {}
+                Err(fault) => return fault,
+            }
+        }
+    }
+
+    async fn check_stop(&self) -> Result<(), Fault> {
+        let control = self.engine.ports.store.control(&self.item).await?;
+        self.engine
+            .stop_reason(control.as_ref())
+            .await?
+            .map_or(Ok(()), |why| Err(Fault::Stopped(why)))
+    }
+
+    async fn renew(&self) -> Result<(), Fault> {
+        let store = &self.engine.ports.store;
+        if store.renew(&self.lease, LEASE).await? == Fence::Lost {
+            return Err(Fault::LeaseLost);
+        }
+        let slot = self.slot().clone();
+        if let Some(slot) = slot {
+            // A lost slot means one agent too many for a while, which harms nothing.
+            let _: Fence = store.renew(&slot, LEASE).await?;
+        }
+        Ok(())
+    }
+
+    fn slot(&self) -> std::sync::MutexGuard<'_, Option<Lease>> {
+        self.slot.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn free_slot(&self) {
+        let slot = self.slot().take();
+        if let Some(slot) = slot {
+            self.engine.release(&slot).await;
+        }
+    }
+
+    async fn release(&self) {
+        self.free_slot().await;
+        self.engine.release(&self.lease).await;
+    }
+}
+
+impl Engine {
+    /// Frees a claim. One that cannot be freed lapses by itself.
+    pub(crate) async fn release(&self, lease: &Lease) {
+        if let Err(error) = self.ports.store.release(lease).await {
+            tracing::warn!("could not release {}: {error}", lease.name);
+        }
+    }
+}
+
+impl Errand<'_> {
+    fn heeds_stops(self) -> bool {
+        !matches!(self, Self::Import(_))
+    }
+
+    pub fn event_type(self) -> EventType {
+        match self {
+            Self::Event(event) => event.kind.event_type(),
+            Self::Tick(_) | Self::Watch(_) | Self::Import(_) => EventType::ConvergenceCheck,
+        }
+    }
+
+    pub(super) fn line(self, item: &Item, report: Report) -> ResultLine {
+        let (ticket, event_ts) = match self {
+            Self::Event(event) => (Some(&event.ticket), Some(event.ts.text.clone())),
+            _ => (item.ticket.as_ref().map(|ticket| &ticket.key), None),
+        };
+        ResultLine {
+            ticket_id: ticket.map(ToString::to_string),
+            event_type: Some(self.event_type().to_string()),
+            event_ts,
+            report,
+            pr: item.pr.as_ref().map(|pr| pr.at.to_string()),
+        }
+    }
+}

@@ -1,0 +1,293 @@
+//! What an operator does to items, and asks about them.
+
+use std::{collections::HashMap, time::Duration};
+
+use super::{Engine, Errand, Handled, Look, Session, observe::unlisted};
+use crate::{
+    Timestamp,
+    change::PAUSE,
+    facts::PrState,
+    handlers,
+    id::{Owner, TicketKey},
+    item::{Alias, Imported, Phase, Stage, State, Status, Switch},
+    log::{LogEntry, LogKind, PrStatus},
+    outcome::{Outcome, ResultLine},
+    ports::{PortError, PortResult, Record, Revision},
+    target::Target,
+};
+
+pub(crate) const KILL_SWITCH: &str = "kill-switch";
+/// How long an owner may go without a tick before its items count as orphans.
+const SILENCE: Duration = Duration::from_secs(15 * 60);
+const PAGE: usize = 500;
+
+/// Why an operator's request was not carried out. Nothing has changed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Refusal {
+    /// No item has that name.
+    #[error("{0} is not tracked; `workon watch {0}` starts that")]
+    NotTracked(Target),
+    /// It cannot be done, for this reason.
+    #[error("{0}")]
+    Because(String),
+    /// The store failed.
+    #[error(transparent)]
+    Store(#[from] PortError),
+}
+
+/// How to start tracking an item.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct WatchOptions {
+    /// Change the pull request even if another account opened it.
+    pub fix: bool,
+    /// A person named it, which resumes it and lifts the kill switch.
+    pub by_person: bool,
+}
+
+/// An item that is now tracked.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Watching {
+    /// Where it stands.
+    pub status: Status,
+    /// Whether naming it lifted the kill switch.
+    pub lifted_kill_switch: bool,
+}
+
+impl Engine {
+    /// Starts tracking a ticket or a pull request, for ticks to drive. It takes no step.
+    pub async fn watch(&self, target: &Target, options: WatchOptions) -> Result<Watching, Refusal> {
+        let (store, name) = (&self.ports.store, Alias::from(target));
+        let lifted_kill_switch = options.by_person && self.is_killed().await?;
+        if lifted_kill_switch {
+            store.set_value(KILL_SWITCH, None).await?;
+        }
+        let known = store.find(&name).await?;
+        if let Some(record) =
+            known.as_ref().filter(|it| options.by_person && it.control.stopped.is_some())
+        {
+            store.switch(Some(record.item.id()), &Switch::Resume).await?;
+        }
+        // A driver may hold the lease of an item that is under way, and there is nothing to change.
+        let at_rest = |it: &Record| {
+            it.item.is_torn_down() || it.item.phase == Phase::Setup && !it.item.setup.claiming
+        };
+        if known.as_ref().is_none_or(at_rest)
+            && let Err(refusal) = accepted(self.visit(name, Errand::Watch(target)).await)
+        {
+            if lifted_kill_switch {
+                store.set_value(KILL_SWITCH, Some("")).await?;
+            }
+            return Err(refusal);
+        }
+        let mut record = self.tracked(target).await?;
+        if options.fix && !record.control.may_fix {
+            store.switch(Some(record.item.id()), &Switch::AllowFixes).await?;
+            record.control.may_fix = true;
+        }
+        Ok(Watching { status: record.into(), lifted_kill_switch })
+    }
+
+    /// Stops one item, ending its agent and keeping everything.
+    pub async fn stop(&self, target: &Target) -> Result<Status, Refusal> {
+        self.flip(target, &Switch::Stop("an operator stopped it".into())).await
+    }
+
+    /// Stops every item and sets the kill switch, under which no process takes any step.
+    pub async fn stop_all(&self) -> PortResult<()> {
+        self.ports.store.set_value(KILL_SWITCH, Some("")).await?;
+        self.ports.store.switch(None, &Switch::Stop("an operator stopped everything".into())).await
+    }
+
+    /// Lets one item carry on, with its budgets restored. The kill switch stays as it is.
+    pub async fn resume(&self, target: &Target) -> Result<Status, Refusal> {
+        self.flip(target, &Switch::Resume).await
+    }
+
+    /// Resumes every item, and lifts the kill switch and any pause of agent work.
+    pub async fn resume_all(&self) -> PortResult<()> {
+        self.ports.store.switch(None, &Switch::Resume).await?;
+        self.ports.store.set_value(PAUSE, None).await?;
+        self.ports.store.set_value(KILL_SWITCH, None).await
+    }
+
+    /// Whether the kill switch is set.
+    pub async fn is_killed(&self) -> PortResult<bool> {
+        Ok(self.ports.store.value(KILL_SWITCH).await?.is_some())
+    }
+
+    /// Takes over another owner's item, without the agent's earlier context, and ticks it.
+    pub async fn adopt(&self, target: &Target) -> Result<ResultLine, Refusal> {
+        let record = self.tracked(target).await?;
+        let Some(owner) = self.policy.owner.clone() else {
+            return Err(Refusal::Because("WORKON_OWNER is empty, so nobody can adopt it".into()));
+        };
+        if let Some(reason) = self.stop_reason(Some(&record.control)).await? {
+            return Err(Refusal::Because(format!("{target} is stopped: {reason}")));
+        }
+        if record.control.owner != owner {
+            self.ports.store.switch(Some(record.item.id()), &Switch::Adopt(owner)).await?;
+        }
+        self.tick(target, &Look::default()).await
+    }
+
+    /// Where one item stands. It reads the store only.
+    pub async fn status(&self, target: &Target) -> Result<Status, Refusal> {
+        let mut status = [Status::from(self.tracked(target).await?)];
+        self.mark_orphans(&mut status).await?;
+        let [status] = status;
+        Ok(status)
+    }
+
+    /// Where every item stands. It reads the store only.
+    pub async fn statuses(&self) -> PortResult<Vec<Status>> {
+        let mut all = self.collect(Status::from).await?;
+        all.sort_by(|a, b| {
+            (&a.repo_slug, a.pr_number, &a.name).cmp(&(&b.repo_slug, b.pr_number, &b.name))
+        });
+        self.mark_orphans(&mut all).await?;
+        Ok(all)
+    }
+
+    /// An item's history, oldest first.
+    pub async fn log(&self, target: &Target) -> Result<Vec<LogEntry>, Refusal> {
+        Ok(self.ports.store.log(self.tracked(target).await?.item.id()).await?)
+    }
+
+    /// A ticket's state, if it is tracked.
+    pub async fn state(&self, ticket: &TicketKey) -> PortResult<Option<State>> {
+        let record = self.ports.store.find(&Alias::TicketKey(ticket.clone())).await?;
+        Ok(record.and_then(|record| record.item.state()))
+    }
+
+    /// Starts tracking a ticket from its state file. A ticket that is tracked already is refused.
+    pub async fn import(&self, imported: &Imported) -> Result<(), Refusal> {
+        let name = Alias::TicketKey(imported.ticket().clone());
+        accepted(self.visit(name, Errand::Import(imported)).await)
+    }
+
+    /// Records that this engine's owner has a driver running.
+    pub async fn note_alive(&self) -> PortResult<()> {
+        let Some(owner) = &self.policy.owner else { return Ok(()) };
+        self.ports.store.set_value(&alive(owner), Some(&self.ports.clock.now().to_rfc3339())).await
+    }
+
+    /// Whether a driver has recently ticked this owner's items.
+    pub async fn is_driven(&self, owner: &Owner) -> PortResult<bool> {
+        let seen = self.ports.store.value(&alive(owner)).await?;
+        let seen = seen.and_then(|text| text.parse::<Timestamp>().ok());
+        Ok(seen.is_some_and(|seen| self.ports.clock.now() < seen + SILENCE))
+    }
+
+    pub(super) async fn tracked(&self, target: &Target) -> Result<Record, Refusal> {
+        let record = self.ports.store.find(&Alias::from(target)).await?;
+        record.ok_or_else(|| Refusal::NotTracked(target.clone()))
+    }
+
+    /// Something of every item, without holding them all in memory.
+    pub(super) async fn collect<T>(&self, keep: impl Fn(Record) -> T) -> PortResult<Vec<T>> {
+        let (mut kept, mut places, mut after) = (Vec::new(), HashMap::new(), Revision::default());
+        loop {
+            let page = self.ports.store.changed(after, PAGE).await?;
+            let Some(last) = page.last() else { return Ok(kept) };
+            after = last.revision;
+            for record in page {
+                // One that changes meanwhile comes round again.
+                match *places.entry(record.item.id().clone()).or_insert(kept.len()) {
+                    at if at == kept.len() => kept.push(keep(record)),
+                    at => kept[at] = keep(record),
+                }
+            }
+        }
+    }
+
+    async fn flip(&self, target: &Target, switch: &Switch) -> Result<Status, Refusal> {
+        let record = self.tracked(target).await?;
+        self.ports.store.switch(Some(record.item.id()), switch).await?;
+        self.status(target).await
+    }
+
+    async fn mark_orphans(&self, statuses: &mut [Status]) -> PortResult<()> {
+        let mut driven = HashMap::new();
+        let theirs = |it: &&mut Status| {
+            Some(&it.owner) != self.policy.owner.as_ref() && it.stage != Stage::Done
+        };
+        for status in statuses.iter_mut().filter(theirs).collect::<Vec<_>>() {
+            if !driven.contains_key(&status.owner) {
+                driven.insert(status.owner.clone(), self.is_driven(&status.owner).await?);
+            }
+            status.orphan = !driven[&status.owner];
+        }
+        Ok(())
+    }
+}
+
+fn alive(owner: &Owner) -> String {
+    format!("alive/{owner}")
+}
+
+fn accepted(mut lines: Vec<ResultLine>) -> Result<(), Refusal> {
+    match lines.pop().map(|line| line.report) {
+        Some(report) if report.outcome != Outcome::Acted => Err(Refusal::Because(report.note)),
+        _ => Ok(()),
+    }
+}
+
+impl Session<'_> {
+    /// Checks that the target exists and can be worked on, and records it.
+    pub(super) async fn track(&mut self, target: &Target) -> Handled {
+        match target {
+            Target::Pr(pr) => {
+                let snapshot = self.read_pr(pr).await?;
+                self.ensure_sole_pr(&snapshot).await?;
+                self.item.repo_names.insert(pr.repo.clone());
+                self.item.add_alias(&Alias::from(target));
+                if self.item.pr.is_none() {
+                    self.item.setup.skip_all();
+                    self.item.phase = Phase::Watch;
+                }
+                if self.item.pr.as_ref().is_none_or(|known| known.at.number == pr.number) {
+                    self.see(&snapshot);
+                }
+                self.repo_policy()?;
+            }
+            Target::Ticket(key) => {
+                self.name_ticket(key).await?;
+                if self.item.pr.as_ref().is_some_and(|pr| pr.status == Some(PrStatus::Abandoned)) {
+                    let snapshot = self.look_again().await?;
+                    self.see(&snapshot);
+                    if matches!(snapshot.pr.state, PrState::Closed(_)) {
+                        self.item.retire_pr();
+                    }
+                }
+                if self.item.pr.is_none() {
+                    handlers::setup::check_ready(self).await?;
+                    (self.item.setup.named, self.item.setup.asked_at) = (true, Some(self.now()));
+                }
+            }
+        }
+        if !self.is_stored() {
+            self.log(LogKind::Info, "tracked");
+        }
+        self.admitted = true;
+        Ok(Outcome::Acted.because("tracked"))
+    }
+
+    pub(super) fn import(&mut self, imported: &Imported) -> Handled {
+        if self.is_stored() {
+            let note = format!(
+                "{} is tracked already, and its state is newer than any file",
+                imported.ticket()
+            );
+            return Ok(Outcome::Stale.because(note));
+        }
+        if let Some(repo) = imported.repo().filter(|repo| self.policy.repo(repo).is_none()) {
+            return Ok(Outcome::ValidationError.because(unlisted(repo)));
+        }
+        self.item.import(imported);
+        self.log(LogKind::Info, "imported");
+        self.admitted = true;
+        Ok(Outcome::Acted.because("imported"))
+    }
+}

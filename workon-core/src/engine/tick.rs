@@ -1,0 +1,282 @@
+//! One look and at most one step.
+
+use std::time::Duration;
+
+use futures::{Stream, StreamExt as _, stream};
+use tokio_util::sync::CancellationToken;
+
+use super::{Engine, Errand, Fault, Handled, Refusal, Session, dispatch::FORK};
+use crate::{
+    change,
+    decide::{Decision, Learned, Scene, Step, decide},
+    event::EventType,
+    facts::{PrState, TicketPulse},
+    handlers::{self, setup::Request},
+    item::{Alias, BaseInterest, Cause, Holder, Item, Switch, Wait},
+    log::LogKind,
+    outcome::{Noop, Outcome, Report, ResultLine},
+    ports::{ErrorKind, PortResult},
+    rules::{base, roles},
+    target::Target,
+    text,
+    write::key,
+};
+
+/// How many items [`Engine::tick_all`] looks at together.
+const CONCURRENT_LOOKS: usize = 8;
+/// How often to look while waiting for something that no feed tells of.
+const RECHECK: Duration = Duration::from_secs(120);
+/// Long enough for the forge's whole-second clock to have moved on.
+const NEXT_SECOND: Duration = Duration::from_millis(1500);
+
+/// How to take a tick. The default is what `workon tick` does.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Look {
+    /// Work out the step and change nothing.
+    pub dry_run: bool,
+    /// Leave the ticket unread, since a feed says that it has not changed.
+    pub ticket_unchanged: bool,
+    /// Look even if it is torn down, since a feed says that its pull request changed.
+    pub revive: bool,
+    /// Give `noop:busy` rather than wait for an agent slot.
+    pub impatient: bool,
+    /// Ends the tick, and its agent, when cancelled.
+    pub interrupt: CancellationToken,
+}
+
+impl Look {
+    /// A tick that works out the step and changes nothing.
+    pub fn dry_run() -> Self {
+        Self { dry_run: true, ..Self::default() }
+    }
+}
+
+impl Engine {
+    /// Takes one look at a tracked item, and at most one step.
+    pub async fn tick(&self, target: &Target, look: &Look) -> Result<ResultLine, Refusal> {
+        let record = self.tracked(target).await?;
+        Ok(self.tick_named(record.item.lookup(), look).await)
+    }
+
+    /// Ticks every tracked item, several at a time, giving each line as it is ready.
+    pub async fn tick_all<'a>(
+        &'a self,
+        look: &'a Look,
+    ) -> PortResult<impl Stream<Item = ResultLine> + 'a> {
+        let names = self.collect(|record| record.item.lookup()).await?;
+        if !look.dry_run {
+            self.note_alive().await?;
+        }
+        Ok(stream::iter(names)
+            .map(|name| self.tick_named(name, look))
+            .buffer_unordered(CONCURRENT_LOOKS))
+    }
+
+    /// Ticks the item with this name.
+    pub async fn tick_named(&self, name: Alias, look: &Look) -> ResultLine {
+        let (errand, unknown) = (Errand::Tick(look), Item::new(&name));
+        let line = self.visit(name, errand).await.pop();
+        line.unwrap_or_else(|| errand.line(&unknown, Outcome::Error.because("it gave no result")))
+    }
+}
+
+impl Session<'_> {
+    pub(super) async fn tick(&mut self, look: &Look) -> Handled {
+        if !self.is_stored() {
+            return Ok(Outcome::Error.because("it is not tracked"));
+        }
+        let mine = self.policy.owner.as_ref() == Some(&self.control.owner);
+        let not_mine = Noop::NotOwner.because(format!("it is {:?}'s", self.control.owner.as_str()));
+        if self.item.pr.is_none() {
+            self.event_type = EventType::TicketReady;
+            return match (mine, look.dry_run) {
+                (false, _) => Ok(self.leave_untouched(not_mine)),
+                (true, true) => Ok(Noop::DryRun.because("the setup is unfinished")),
+                (true, false) => handlers::setup::run(self, Request::resume(&self.item)).await,
+            };
+        }
+        let snapshot = self.look_again().await?;
+        if !mine && snapshot.pr.state == PrState::Open {
+            return Ok(self.leave_untouched(not_mine));
+        }
+        let scene = self.scene(snapshot).await?;
+        self.step(scene, look).await
+    }
+
+    /// Ends a tick without storing anything, not even that it looked.
+    fn leave_untouched(&mut self, report: Report) -> Report {
+        self.stored = None;
+        report
+    }
+
+    /// Decides and acts. What turns out to need nothing does not count as the step.
+    pub(super) async fn step(&mut self, scene: Scene, look: &Look) -> Handled {
+        let open = scene.snapshot.pr.state == PrState::Open;
+        let withdrawn = match open && (!look.ticket_unchanged || !self.item.blocks.is_empty()) {
+            true => self.withdrawal().await?,
+            false => None,
+        };
+        self.admitted = !look.dry_run;
+        let read_only = self.read_only(&scene).filter(|_| open);
+        match withdrawn {
+            Some(why) if look.dry_run => return Ok(Noop::DryRun.because(format!("stop: {why}"))),
+            Some(why) => return self.withdraw(why).await,
+            None if open && read_only.is_none() => self.hear_answers().await?,
+            None => {}
+        }
+        self.note_seen(&scene);
+
+        let mut learned = Learned::default();
+        let mut fallback = None;
+        loop {
+            let decision = decide(&self.item, &scene, &learned, self.policy);
+            let Decision { step, why, look_again } = decision;
+            if matches!(self.errand, Errand::Tick(_)) {
+                self.event_type = step.event_type(scene.snapshot.pr.state);
+            }
+            let (cause, report) = match step {
+                _ if read_only.is_some() => {
+                    let report =
+                        Noop::ReadOnly.because(format!("{why}; {}", read_only.unwrap_or_default()));
+                    return Ok(self.rest(Wait::Person, report, &scene));
+                }
+                Step::AskGit => {
+                    handlers::base::probe(self, &scene.snapshot).await?;
+                    continue;
+                }
+                Step::AskTurn => {
+                    learned.build_turn = Some(self.build_turn(look).await?);
+                    continue;
+                }
+                _ if look.dry_run => return Ok(Noop::DryRun.because(why).until(look_again)),
+                Step::Wait(wait, outcome) => {
+                    handlers::invite::report_refusal(self, &scene.snapshot).await?;
+                    let (wait, report) =
+                        fallback.unwrap_or((wait, outcome.because(why).until(look_again)));
+                    return Ok(self.rest(wait, report, &scene));
+                }
+                Step::Teardown => return handlers::teardown::run(self, &scene.snapshot).await,
+                Step::Announce => return handlers::converge::run(self, &scene).await,
+                Step::Setup => {
+                    return handlers::setup::run(self, Request::resume(&self.item)).await;
+                }
+                Step::CarryOn(_) => match change::carry_on(self).await? {
+                    Some(report) if matches!(report.outcome, Outcome::Noop(Noop::NotYet)) => {
+                        return Ok(self.rest(Wait::Ci, report, &scene));
+                    }
+                    Some(report) => return Ok(report),
+                    None => continue,
+                },
+                Step::Feedback => (Cause::Reviews, handlers::feedback::run(self, &scene).await?),
+                Step::Sync => (Cause::Conflict, handlers::base::run(self, &scene).await?),
+                Step::Ci => (Cause::Ci, handlers::ci::run(self, &scene).await?),
+                Step::CiOverdue => (Cause::Ci, handlers::ci::overdue(self, &scene).await?),
+            };
+
+            if let Some(block) =
+                self.item.blocks.get_mut(&cause).filter(|_| report.outcome == Outcome::Escalated)
+            {
+                block.fingerprint = Some(scene.fingerprint.clone());
+            }
+            match report.outcome {
+                _ if self.stepped => return Ok(report),
+                Outcome::Noop(Noop::NotYet) => fallback = Some((Wait::Ci, report)),
+                Outcome::Escalated | Outcome::Noop(Noop::NoConflict) => {}
+                _ => return Ok(report),
+            }
+            learned.fruitless.insert(cause);
+        }
+    }
+
+    fn read_only(&self, scene: &Scene) -> Option<&'static str> {
+        let theirs = self.item.pr.as_ref().is_some_and(|pr| !pr.ours) && !self.control.may_fix;
+        let theirs = theirs
+            .then_some("another account opened it, so workon only reports unless given --fix");
+        scene.snapshot.pr.from_fork.then_some(FORK).or(theirs)
+    }
+
+    /// Records what this look saw, against which a feed tells whether another is needed.
+    fn note_seen(&mut self, scene: &Scene) {
+        let attention = &mut self.item.attention;
+        attention.pulse = Some(scene.snapshot.pulse.clone());
+        attention.base_tip = scene.snapshot.pr.standing.as_ref().map(|it| it.base_tip.clone());
+        attention.checks_unsettled = !scene.ci.is_settled();
+    }
+
+    /// Comes to rest, saying what should bring a driver back.
+    fn rest(&mut self, wait: Wait, report: Report, scene: &Scene) -> Report {
+        let waits_for_base = self.item.pr.as_ref().is_some_and(|pr| !pr.red_on_base.is_empty());
+        let read_only = report.outcome == Outcome::Noop(Noop::ReadOnly);
+        self.wait(wait, &report);
+        let attention = &mut self.item.attention;
+        attention.checks_unsettled = !read_only && (attention.checks_unsettled || wait == Wait::Ci);
+        attention.base_interest =
+            if waits_for_base || self.item.blocks.contains_key(&Cause::Conflict) {
+                BaseInterest::Any
+            } else if !read_only && base::behind_matters(&scene.snapshot, &self.policy.base) {
+                BaseInterest::Behind
+            } else {
+                BaseInterest::Conflicts
+            };
+        let recheck = waits_for_base.then(|| scene.now + RECHECK);
+        let same_second = scene.snapshot.pulse.fresh.then(|| scene.now + NEXT_SECOND);
+        attention.due = [attention.due, recheck, same_second].into_iter().flatten().min();
+        report
+    }
+
+    /// Why workon should let go of the ticket, if it should.
+    pub async fn withdrawal(&mut self) -> Result<Option<&'static str>, Fault> {
+        if self.item.ticket.is_none() {
+            return Ok(None);
+        }
+        let ticket = match self.ticket().await {
+            Err(Fault::Port(error)) if error.kind == ErrorKind::NotFound && self.is_stored() => {
+                return Ok(Some("the ticket cannot be found"));
+            }
+            result => result?,
+        };
+        let pulse = TicketPulse::from(&*ticket);
+        let Some(record) = &mut self.item.ticket else { return Ok(None) };
+        let why = roles::withdrawal(&pulse, record.holder.as_ref(), &self.policy.roles);
+        if why.is_none() {
+            record.holder = Some(Holder::from(pulse.assignee.as_ref()));
+        }
+        Ok(why)
+    }
+
+    /// Stops the item, and says so once.
+    pub async fn withdraw(&mut self, why: &str) -> Handled {
+        self.admitted = true;
+        let head = self.item.head().map(|head| head.sha.to_string()).unwrap_or_default();
+        let notice =
+            text::ticket::withdrawn(why, self.item.pr.as_ref().map(|pr| &pr.at), &self.item.name());
+        self.tell(key::notice("stopped", &[why, &head]), notice).await?;
+        self.log(LogKind::Info, format!("stopped: {why}"));
+        self.save().await?;
+        self.ports.store.switch(Some(self.item.id()), &Switch::Stop(why.into())).await?;
+        Ok(Noop::Stopped.because(why))
+    }
+
+    /// Takes one of the repository's builds, if it has one to spare.
+    async fn build_turn(&mut self, look: &Look) -> Result<bool, Fault> {
+        let (repo, most, store) = (self.repo()?, self.repo_policy()?.max_builds, &self.ports.store);
+        let lock = self.claim_patiently(&format!("builds/{}", repo.id)).await?;
+        let result = async {
+            let (now, timeout) = (self.now(), self.policy.ci.timeout);
+            let others = store.building(&repo.id).await?.into_iter().filter(|other| {
+                let recent = other.item.building_since.is_some_and(|since| now < since + timeout);
+                recent && other.control.stopped.is_none() && other.item.id() != self.item.id()
+            });
+            let free = others.count() < most;
+            if free && !look.dry_run {
+                self.item.start_building(now);
+                self.save().await?;
+            }
+            Ok(free)
+        };
+        let result = result.await;
+        self.engine.release(&lock).await;
+        result
+    }
+}

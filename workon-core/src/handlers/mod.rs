@@ -1,0 +1,11 @@
+//! One handler for each thing that can happen. Each is a function of the ports and nothing else.
+
+pub(crate) mod base;
+pub(crate) mod ci;
+pub(crate) mod converge;
+pub(crate) mod feedback;
+pub(crate) mod implement;
+pub(crate) mod invite;
+pub(crate) mod push;
+pub(crate) mod setup;
+pub(crate) mod teardown;

@@ -1,0 +1,121 @@
+//! A change on its way from the agent to the remote, stored at each stage.
+
+use std::collections::VecDeque;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Cause, Version};
+use crate::{
+    event::EventType,
+    id::{Branch, CommentId, Digest, FeedbackKey, Sha, ThreadId},
+    ports::Verdict,
+    write::Write,
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Job {
+    pub work: Work,
+    /// The problem that it is for; see [`Block::subject`](super::Block::subject).
+    pub subject: Digest,
+    /// The commit that it started from.
+    pub start: Sha,
+    /// Where the remote branch must be for the push to land. `None` for a new branch.
+    pub expected: Option<Sha>,
+    pub stage: JobStage,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Work {
+    Implement,
+    Feedback(Vec<Asked>),
+    FixCi { checks: Vec<String> },
+    Sync { base: Branch, tip: Sha, conflicts: Vec<String>, rebase: bool },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum JobStage {
+    /// There is no verdict yet, so a crash starts it over.
+    Running,
+    /// The worktree holds work that is not committed yet.
+    Committing(Draft),
+    Verifying(Draft),
+    Pushing(Draft),
+    /// The remote has the change, and these writes are left.
+    Answering {
+        writes: VecDeque<Write>,
+        pushed: Option<Sha>,
+        left_open: usize,
+    },
+}
+
+/// Work that the agent has been paid for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Draft {
+    pub verdict: Verdict,
+    /// What is to be pushed.
+    pub commit: Sha,
+    /// The newest commit that holds the agent's work rather than a merge of other people's.
+    pub own_commit: Sha,
+    pub verified: Option<Sha>,
+    /// `fix-verify` runs so far.
+    pub repairs: u32,
+    /// How often other people's commits had to be merged in.
+    pub catch_ups: u32,
+}
+
+/// A piece of feedback that the agent was asked about, without its text.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Asked {
+    pub key: FeedbackKey,
+    pub author: String,
+    pub by_bots: bool,
+    pub place: Place,
+    /// Every comment that an answer to it answers.
+    pub covers: Vec<Version>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Place {
+    Comment,
+    ReviewBody,
+    Thread { id: ThreadId, first: CommentId, started_by_bot: bool },
+}
+
+impl Draft {
+    pub fn new(verdict: Verdict, commit: Sha) -> Self {
+        let own_commit = commit.clone();
+        Self { verdict, commit, own_commit, verified: None, repairs: 0, catch_ups: 0 }
+    }
+}
+
+impl Work {
+    pub fn cause(&self) -> Cause {
+        match self {
+            Self::Implement => Cause::Setup,
+            Self::Feedback(_) => Cause::Reviews,
+            Self::FixCi { .. } => Cause::Ci,
+            Self::Sync { .. } => Cause::Conflict,
+        }
+    }
+
+    pub fn event_type(&self) -> EventType {
+        match self {
+            Self::Implement => EventType::TicketReady,
+            Self::Feedback(_) => EventType::PrComment,
+            Self::FixCi { .. } => EventType::PrCiFailure,
+            Self::Sync { .. } => EventType::PrBaseAdvanced,
+        }
+    }
+
+    /// Whether it brings in the base and changes nothing else.
+    pub fn is_clean_sync(&self) -> bool {
+        matches!(self, Self::Sync { conflicts, .. } if conflicts.is_empty())
+    }
+
+    pub fn is_for_bots(&self) -> bool {
+        matches!(self, Self::Feedback(asked) if asked.iter().all(|asked| asked.by_bots))
+    }
+}

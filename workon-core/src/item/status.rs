@@ -1,0 +1,147 @@
+//! Where an item stands, for a person.
+
+use std::{fmt, path::PathBuf};
+
+use serde::Serialize;
+
+use super::{Cause, Item, JobStage, Phase, Wait, state::PhaseName};
+use crate::{
+    Timestamp,
+    id::{ItemId, Owner, PrNumber, RepoSlug, TicketKey},
+    log::PrStatus,
+    ports::Record,
+};
+
+/// One entry of `workon status`.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Status {
+    /// The item's own id.
+    pub id: ItemId,
+    /// What a person calls it.
+    pub name: String,
+    /// The ticket's title, or else the pull request's.
+    pub title: Option<String>,
+    /// Its ticket.
+    pub ticket_id: Option<TicketKey>,
+    /// Its ticket's page.
+    pub ticket_url: Option<String>,
+    /// Its repository.
+    pub repo_slug: Option<RepoSlug>,
+    /// Its pull request.
+    pub pr_number: Option<PrNumber>,
+    /// Its pull request's page.
+    pub pr_url: Option<String>,
+    /// Its pull request's state, as last seen.
+    pub pr_state: Option<PrStatus>,
+    /// Where it is in its life.
+    pub phase: PhaseName,
+    /// How far its review has come.
+    pub stage: Stage,
+    /// Whether it is stopped.
+    pub stopped: bool,
+    /// What it needs a person for.
+    pub blocked: Option<Cause>,
+    /// Whose it is.
+    pub owner: Owner,
+    /// Whether it is unfinished, and another owner's whose driver has gone silent.
+    pub orphan: bool,
+    /// What it waits for, as a sentence.
+    pub waiting_on: String,
+    /// When it is looked at again even if nothing changes.
+    pub retry_at: Option<Timestamp>,
+    /// What its agent runs have cost, where the agent reports that.
+    pub cost_usd: f64,
+    /// The tokens that they read.
+    pub input_tokens: u64,
+    /// The tokens that they wrote.
+    pub output_tokens: u64,
+    /// Its worktree, while it has one.
+    pub worktree: Option<PathBuf>,
+    /// Refs in workon's clone that hold work which was never pushed.
+    pub parked: Vec<String>,
+}
+
+/// How far a pull request's review has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Stage {
+    /// The setup is under way.
+    Starting,
+    /// It is open, and has not converged.
+    Draft,
+    /// It has converged.
+    ReadyForMerge,
+    /// It is merged, and its teardown is under way.
+    Merged,
+    /// It has ended, and its teardown is done.
+    Done,
+}
+
+impl fmt::Display for Stage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl Item {
+    fn stage(&self) -> Stage {
+        match (&self.phase, &self.pr) {
+            _ if self.is_torn_down() => Stage::Done,
+            (_, Some(pr)) if pr.status == Some(PrStatus::Shipped) => Stage::Merged,
+            (Phase::Setup, _) | (_, None) => Stage::Starting,
+            (_, Some(pr)) if pr.converged => Stage::ReadyForMerge,
+            _ => Stage::Draft,
+        }
+    }
+
+    fn waiting_on(&self) -> String {
+        let working = self.job.as_ref().filter(|_| self.attention.wait == Wait::Nothing);
+        match (working.map(|job| &job.stage), self.blocks.values().next()) {
+            (Some(JobStage::Running), _) => "the agent".into(),
+            (Some(JobStage::Committing(_) | JobStage::Verifying(_)), _) => "verifying".into(),
+            (Some(JobStage::Pushing(_)), _) => "pushing".into(),
+            (Some(JobStage::Answering { .. }), _) => "posting replies".into(),
+            (None, Some(block)) => format!("a person: {}", block.summary),
+            (None, None) if self.attention.wait == Wait::Nothing => "its next look".into(),
+            (None, None) => self.attention.note.clone(),
+        }
+    }
+}
+
+impl From<Record> for Status {
+    fn from(Record { mut item, control, .. }: Record) -> Self {
+        item.obey(&control);
+        let (ticket, pr) = (item.ticket.as_ref(), item.pr.as_ref());
+        let stopped = control.stopped.filter(|_| !item.is_torn_down());
+        Self {
+            id: item.id.clone(),
+            name: item.name(),
+            title: ticket.and_then(|it| it.title.clone()).or_else(|| pr?.title.clone()),
+            ticket_id: ticket.map(|ticket| ticket.key.clone()),
+            ticket_url: ticket.and_then(|ticket| ticket.url.clone()),
+            repo_slug: item.repo_slug().cloned(),
+            pr_number: pr.map(|pr| pr.at.number),
+            pr_url: pr.and_then(|pr| pr.url.clone()),
+            pr_state: pr.and_then(|pr| pr.status),
+            phase: PhaseName::from(&item.phase),
+            stage: item.stage(),
+            stopped: stopped.is_some(),
+            blocked: item.blocks.keys().next().copied(),
+            owner: control.owner,
+            orphan: false,
+            waiting_on: match stopped {
+                Some(reason) => format!("`workon resume {}`: {reason}", item.name()),
+                None => item.waiting_on(),
+            },
+            retry_at: item.attention.due,
+            cost_usd: item.usage.usd,
+            input_tokens: item.usage.input_tokens,
+            output_tokens: item.usage.output_tokens,
+            worktree: item.worktree.map(|worktree| worktree.path),
+            parked: item.parked,
+        }
+    }
+}

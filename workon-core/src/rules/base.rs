@@ -1,0 +1,29 @@
+//! Whether a branch needs its base.
+
+use crate::{
+    facts::{Mergeable, Snapshot},
+    item::Probe,
+    policy::{BasePolicy, SyncWhen},
+};
+
+/// Whether the branch conflicts, or `None` if only git can tell.
+///
+/// The forge's "conflicting" outranks git's "clean": it is the forge that must merge, and it
+/// knows no merge drivers.
+pub(crate) fn conflicts(snapshot: &Snapshot, probe: Option<&Probe>) -> Option<bool> {
+    let pr = &snapshot.pr;
+    let tip = pr.standing.as_ref().map(|standing| &standing.base_tip);
+    let probe = probe.filter(|it| it.head == pr.head && tip.is_none_or(|tip| *tip == it.base_tip));
+    match (pr.mergeable, probe) {
+        _ if pr.standing.as_ref().is_some_and(|standing| !standing.behind) => Some(false),
+        (Mergeable::Conflicting, _) => Some(true),
+        (_, Some(probe)) => Some(probe.conflicts),
+        (Mergeable::Clean, None) => Some(false),
+        (Mergeable::Unknown, None) => None,
+    }
+}
+
+/// Whether merely being behind is a reason to bring the base in.
+pub(crate) fn behind_matters(snapshot: &Snapshot, policy: &BasePolicy) -> bool {
+    policy.sync == SyncWhen::Always || snapshot.rules.up_to_date && !snapshot.rules.merge_queue
+}

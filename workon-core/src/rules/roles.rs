@@ -1,0 +1,127 @@
+//! What a ticket's state means, and where workon may move it.
+
+use crate::{
+    facts::{Role, StateKind, Ticket, TicketPulse, WorkflowState},
+    id::UserId,
+    item::Holder,
+    policy::{Release, Roles, same_name},
+    ports::TicketUpdate,
+};
+
+impl Roles {
+    /// The role that a state has by its name, or by being completed or canceled.
+    pub fn of_state(&self, state: &WorkflowState) -> Option<Role> {
+        let named =
+            self.0.iter().find(|(_, names)| names.iter().any(|it| same_name(it, &state.name)));
+        match (state.kind, named.map(|(role, _)| *role)) {
+            (StateKind::Canceled, _) => Some(Role::Canceled),
+            (StateKind::Completed, Some(Role::Delivered)) => Some(Role::Delivered),
+            (StateKind::Completed, _) => Some(Role::Verified),
+            (_, named) => named,
+        }
+    }
+
+    /// A ticket's role, given the other states of its team.
+    pub fn of(&self, ticket: &Ticket) -> Option<Role> {
+        let stands_in =
+            self.state(ticket, Role::InProgress).is_some_and(|it| it.id == ticket.state.id);
+        self.of_state(&ticket.state).or(stands_in.then_some(Role::InProgress))
+    }
+
+    /// The state to move a ticket to for a role, if its team has one.
+    pub fn state<'t>(&self, ticket: &'t Ticket, role: Role) -> Option<&'t WorkflowState> {
+        let states = || ticket.team_states.iter();
+        let mut names = self.0.get(&role).into_iter().flatten();
+        let named = names.find_map(|name| states().find(|state| same_name(name, &state.name)));
+        let started =
+            states().filter(|it| it.kind == StateKind::Started && self.of_state(it).is_none());
+        let first_started = started.min_by(|a, b| a.position.total_cmp(&b.position));
+        named.or(first_started.filter(|_| role == Role::InProgress))
+    }
+}
+
+/// Whether going to `to` is a move forward. From a state with no role, nobody can say that it is.
+pub(crate) fn is_forward(from: Option<Role>, to: Role) -> bool {
+    from.is_some_and(|from| from < to)
+}
+
+/// Whether a ticket in this role has stopped blocking others.
+pub(crate) fn is_released(role: Option<Role>, seen_merged: bool, release: Release) -> bool {
+    matches!(role, Some(Role::Verified | Role::Canceled))
+        || release == Release::Merged && (seen_merged || role == Some(Role::Delivered))
+}
+
+/// What gives workon a right to a ticket, besides its state.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Standing {
+    /// A person or an event asked for this very ticket.
+    pub named: bool,
+    /// workon claimed it before, or opened its pull request.
+    pub ours: bool,
+}
+
+/// The change that claims a ticket, or why it cannot be claimed and what to do about that.
+pub(crate) fn claim(
+    ticket: &Ticket,
+    standing: Standing,
+    roles: &Roles,
+) -> Result<TicketUpdate, String> {
+    let Ticket { key, state: WorkflowState { name: state, .. }, .. } = ticket;
+    let available =
+        roles.state(ticket, Role::Available).map_or("an available state", |it| &it.name);
+    let assignee = ticket.assignee.is_none().then(|| ticket.viewer.id.clone());
+    let start = roles.state(ticket, Role::InProgress).map(|state| state.id.clone());
+    let other =
+        ticket.assignee.as_ref().filter(|user| user.id != ticket.viewer.id && !standing.ours);
+    match (roles.of(ticket), other) {
+        _ if ticket.archived => Err(format!("{key} is archived. Restore it first")),
+        (Some(Role::Available), _) => Ok(TicketUpdate { state: start, assignee }),
+        (Some(Role::Backlog), _) if standing.named => Ok(TicketUpdate { state: start, assignee }),
+        (Some(Role::InProgress | Role::InReview), None) => {
+            Ok(TicketUpdate { state: None, assignee })
+        }
+        (Some(Role::InProgress | Role::InReview), Some(other)) => Err(format!(
+            "{key} is {state} with {}. Assign it to {} or move it to {available}",
+            other.name, ticket.viewer.name
+        )),
+        (Some(_), _) => Err(format!("{key} is {state}. Move it to {available}")),
+        (None, _) => Err(format!(
+            "{key} is {state}, which has no role. Move it to {available}, or map the state in [linear.roles]"
+        )),
+    }
+}
+
+/// Why workon should let go of a ticket, if it should.
+pub(crate) fn withdrawal(
+    ticket: &TicketPulse,
+    holder: Option<&Holder>,
+    roles: &Roles,
+) -> Option<&'static str> {
+    let moved_on = |holder: &Holder| *holder != Holder::from(ticket.assignee.as_ref());
+    if roles.of_state(&ticket.state) == Some(Role::Canceled) {
+        Some("the ticket was canceled")
+    } else if !ticket.assigned_to_us && holder.is_some_and(moved_on) {
+        Some("the ticket was reassigned")
+    } else {
+        None
+    }
+}
+
+impl From<Option<&UserId>> for Holder {
+    fn from(assignee: Option<&UserId>) -> Self {
+        assignee.cloned().map_or(Self::Nobody, Self::User)
+    }
+}
+
+impl From<&Ticket> for TicketPulse {
+    fn from(ticket: &Ticket) -> Self {
+        let assignee = ticket.assignee.as_ref().map(|user| user.id.clone());
+        Self {
+            id: ticket.id.clone(),
+            key: ticket.key.clone(),
+            state: ticket.state.clone(),
+            assigned_to_us: assignee.as_ref() == Some(&ticket.viewer.id),
+            assignee,
+        }
+    }
+}

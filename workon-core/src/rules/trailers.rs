@@ -1,0 +1,97 @@
+//! The trailers on workon's commits, from which a new store can tell what was already tried.
+
+use std::collections::BTreeSet;
+
+use crate::{facts::Commit, id::Sha};
+
+const TASK: &str = "Workon-Task: ";
+const FROM: &str = "Workon-From: ";
+const FOR_BOTS: &str = "Workon-For: bots";
+
+/// What one of workon's commits says about itself.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Trailers {
+    pub purpose: Purpose,
+    /// The head that its job started from. All commits of one job share it.
+    pub from: Option<Sha>,
+    /// Whether it answers bots' feedback alone.
+    pub for_bots: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Purpose {
+    Implement,
+    AddressFeedback,
+    FixCi,
+    ResolveConflicts,
+    FixVerify,
+    /// A merge of the base that needed no agent.
+    MergeBase,
+}
+
+impl Purpose {
+    const NAMES: [(Self, &str); 6] = [
+        (Self::Implement, "implement"),
+        (Self::AddressFeedback, "address-feedback"),
+        (Self::FixCi, "fix-ci"),
+        (Self::ResolveConflicts, "resolve-conflicts"),
+        (Self::FixVerify, "fix-verify"),
+        (Self::MergeBase, "merge-base"),
+    ];
+}
+
+impl Trailers {
+    pub fn lines(&self) -> Vec<String> {
+        let name = Purpose::NAMES.iter().filter(|(purpose, _)| *purpose == self.purpose);
+        let task = name.map(|(_, name)| format!("{TASK}{name}"));
+        let from = self.from.iter().map(|sha| format!("{FROM}{sha}"));
+        task.chain(from).chain(self.for_bots.then(|| FOR_BOTS.to_owned())).collect()
+    }
+
+    /// Reads the last paragraph of a message, so that a squashed or quoted trailer does not count.
+    pub fn read(message: &str) -> Option<Self> {
+        let last = || message.trim_end().lines().rev().take_while(|line| !line.trim().is_empty());
+        let value = |prefix| last().find_map(|line| line.strip_prefix(prefix)).map(str::trim);
+        let task = value(TASK)?;
+        Some(Self {
+            purpose: Purpose::NAMES.iter().find(|(_, name)| *name == task)?.0,
+            from: value(FROM).and_then(|sha| sha.parse().ok()),
+            for_bots: value(FOR_BOTS).is_some(),
+        })
+    }
+}
+
+/// A message from the agent without any line that could pass for one of these trailers.
+pub(crate) fn without_trailers(message: &str) -> String {
+    let kept = message.lines().filter(|line| !line.starts_with("Workon-"));
+    kept.collect::<Vec<_>>().join("\n").trim().to_owned()
+}
+
+pub(crate) fn by_person(commit: &Commit) -> bool {
+    !commit.by_bot && Trailers::read(&commit.message).is_none()
+}
+
+/// How many jobs of some sort made these commits.
+pub(crate) fn count_jobs(commits: &[Commit], counts: impl Fn(&Trailers) -> bool) -> u32 {
+    let jobs = commits.iter().filter_map(|commit| {
+        let trailers = Trailers::read(&commit.message).filter(&counts)?;
+        Some((trailers.purpose, trailers.from.unwrap_or_else(|| commit.sha.clone())))
+    });
+    jobs.collect::<BTreeSet<_>>().len().try_into().unwrap_or(u32::MAX)
+}
+
+/// Looks through workon's clean base merges for the head that last changed the pull request.
+///
+/// `known` is an earlier head and its answer, which may have come through a rebase.
+pub(crate) fn last_change(commits: &[Commit], head: &Sha, known: Option<(&Sha, &Sha)>) -> Sha {
+    let mut at = head.clone();
+    for commit in commits.iter().rev() {
+        if commit.sha == at {
+            match Trailers::read(&commit.message) {
+                Some(Trailers { purpose: Purpose::MergeBase, from: Some(from), .. }) => at = from,
+                _ => break,
+            }
+        }
+    }
+    known.filter(|(head, _)| **head == at).map_or(at, |(_, change)| change.clone())
+}

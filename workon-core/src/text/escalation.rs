@@ -1,0 +1,296 @@
+//! The one message that says what failed, what was tried and what a person can do.
+
+use std::{cmp::Reverse, collections::BTreeMap, path::Path, time::Duration};
+
+use super::{
+    and, count,
+    markdown::{code, fenced, fit},
+    names,
+    pr::{agents_words, paragraphs},
+    prompt::CommandFailure,
+    tail,
+};
+use crate::{
+    event::EventType,
+    id::{Branch, PrRef, RepoSlug},
+    item::{Asked, Work},
+    ports::{Conflict, ConflictKind, FileStat},
+    rules::{ci::CiVerdict, scope::Budget, triage::Red},
+};
+
+const MAX_QUOTE: usize = 3000;
+const MAX_LISTED: usize = 5;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Escalation {
+    /// What failed, as a clause.
+    pub summary: String,
+    /// What was tried, and what is known.
+    details: Vec<String>,
+    remedy: String,
+    /// Whether an answer lifts the block.
+    answerable: bool,
+}
+
+impl Escalation {
+    fn new(summary: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self {
+            summary: summary.into(),
+            details: Vec::new(),
+            remedy: remedy.into(),
+            answerable: true,
+        }
+    }
+
+    fn and(mut self, detail: impl Into<Option<String>>) -> Self {
+        self.details.extend(detail.into().filter(|detail| !detail.is_empty()));
+        self
+    }
+
+    fn kept(self, parked: Option<&str>) -> Self {
+        self.and(
+            parked.map(|name| {
+                format!("Nothing was pushed. The work so far is kept on {}.", code(name))
+            }),
+        )
+    }
+
+    pub fn message(&self, pr: Option<&PrRef>, name: &str) -> String {
+        let place = pr.map(|pr| format!(" on {pr}")).unwrap_or_default();
+        let opening = format!("**workon needs a person{place}:** {}.", self.summary);
+        let answer = format!(
+            " Any answer here reaches the agent and lets it try again, as does `workon resume {name}`."
+        );
+        let remedy = format!("{}{}", self.remedy, if self.answerable { &answer } else { "" });
+        paragraphs([opening].into_iter().chain(self.details.clone()).chain([remedy]).map(Some))
+    }
+
+    pub fn needs_human(work: &Work, why: &str, parked: Option<&str>) -> Self {
+        let remedy = match work {
+            Work::Sync { .. } => {
+                "Say how the two sides should be combined, or merge the base yourself."
+            }
+            _ => "Give it what it lacks, or make the change yourself.",
+        };
+        let summary = format!("the agent could not {} without a decision", task(work));
+        Self::new(summary, remedy).and(agents_words(why)).kept(parked)
+    }
+
+    pub fn no_change(work: &Work, summary: Option<&str>) -> Self {
+        let what = format!("the agent was asked to {}, and changed nothing", task(work));
+        Self::new(what, "Say what should change, if anything should.")
+            .and(summary.map(agents_words))
+    }
+
+    pub fn agent_failed(work: &Work, why: &str, times: u32, parked: Option<&str>) -> Self {
+        let summary = format!("the agent failed {times} times in a row to {}", task(work));
+        let remedy = "Its transcripts, under `WORKON_HOME`, show what went wrong.";
+        Self::new(summary, remedy).and(format!("The last time:\n\n{}", quote(why))).kept(parked)
+    }
+
+    pub fn verify(failure: &CommandFailure, repairs: u32, parked: Option<&str>) -> Self {
+        let tries = count(repairs as usize, "fix");
+        let summary = format!("{} still fails after {tries}", code(&failure.command));
+        let remedy = "Say what is wrong, or mend the command if it is at fault.";
+        Self::new(summary, remedy).and(fenced(tail(&failure.output, MAX_QUOTE))).kept(parked)
+    }
+
+    pub fn failure(step: EventType, error: &str, times: u32) -> Self {
+        let often = if times > 1 { format!(" {times} times in a row") } else { String::new() };
+        let summary = format!("handling `{step}` failed{often}: {}", code(&super::line(error)));
+        Self::new(
+            summary,
+            "Nothing is lost, and workon carries on by itself once the cause is mended.",
+        )
+    }
+
+    pub fn out_of_runs(runs: u32) -> Self {
+        let summary = format!("it has used its {}", count(runs as usize, "agent run"));
+        Self::new(
+            summary,
+            "Check that it is getting somewhere; `limits.runs_per_item` sets the number.",
+        )
+    }
+
+    pub fn out_of_money(spent: f64, cap: f64) -> Self {
+        let summary = format!("it has cost ${spent:.2}, and its limit is ${cap:.2}");
+        Self::new(
+            summary,
+            "Check that it is getting somewhere; `limits.usd_per_ticket` sets the amount.",
+        )
+    }
+
+    pub fn repo_tie(candidates: &[RepoSlug]) -> Self {
+        let candidates: Vec<_> = candidates.iter().map(RepoSlug::as_str).collect();
+        let summary = format!("the ticket fits {} alike", names(&candidates));
+        let remedy = "Give it a label from the `labels` of exactly one of them in workon's config.";
+        Self { answerable: false, ..Self::new(summary, remedy) }
+    }
+
+    pub fn passed_over(asked: &[Asked], runs: u32) -> Self {
+        let summary =
+            format!("{runs} agent runs left {} of feedback open", count(asked.len(), "piece"));
+        let why = format!(
+            "The agent skipped it, or called it fixed without a change: {}.",
+            feedback(asked)
+        );
+        Self::new(summary, "Deal with it yourself, or say what the agent should do.").and(why)
+    }
+
+    pub fn bot_rounds(asked: &[Asked], rounds: u32) -> Self {
+        let summary = format!(
+            "the review bots still have findings after {}",
+            count(rounds as usize, "round")
+        );
+        let remedy = "Resolve what does not matter; `limits.bot_rounds` sets the number.";
+        Self::new(summary, remedy).and(format!("Still open: {}.", feedback(asked)))
+    }
+
+    pub fn no_markers(base: &Branch, conflicts: &[Conflict]) -> Self {
+        let hard = conflicts.iter().filter_map(|conflict| {
+            let why = match conflict.kind {
+                ConflictKind::Text => return None,
+                ConflictKind::Binary => "both sides changed a file that is not text",
+                ConflictKind::Deleted => "one side deleted or moved what the other changed",
+                ConflictKind::Submodule => "both sides moved a submodule",
+            };
+            Some((&conflict.path, why))
+        });
+        let hard: Vec<_> = hard.collect();
+        let paths: Vec<_> = hard.iter().map(|(path, _)| path).collect();
+        let summary = format!("merging {base} takes a decision about {}", names(&paths));
+        let remedy = format!(
+            "The branch is untouched. Merge {base} into it yourself, and workon carries on from your push."
+        );
+        let reasons = list(hard.iter().map(|(path, why)| format!("{}: {why}", code(path))));
+        Self { answerable: false, ..Self::new(summary, remedy).and(reasons) }
+    }
+
+    pub fn merge_failed(base: &Branch, conflicts: &[String], why: &str, attempts: u32) -> Self {
+        let summary = format!("merging {base} failed {}", count(attempts as usize, "time"));
+        let conflicts =
+            (!conflicts.is_empty()).then(|| format!("The conflicts are in {}.", names(conflicts)));
+        let remedy = "The branch is untouched. Merge the base yourself, or say how to.";
+        Self::new(summary, remedy).and(conflicts).and(format!("The last time, {why}."))
+    }
+
+    pub fn ci_not_ours(reasons: &[(&Red, String)]) -> Self {
+        let checks: Vec<_> = reasons.iter().map(|(red, _)| &red.check.name).collect();
+        let summary = format!("{} failed, and no change to this branch would help", names(&checks));
+        let remedy = match reasons.iter().all(|(red, _)| red.on_base) {
+            true => "Once the base is green again, workon merges it in by itself.",
+            false => "Mend the cause and run the check again; workon carries on when it is green.",
+        };
+        let why = list(reasons.iter().map(|(red, why)| format!("{}: {why}", check(red))));
+        Self::new(summary, remedy).and(why).and(reasons.first().map(|(red, _)| error(red)))
+    }
+
+    pub fn ci_fixes_spent(reds: &[Red], fixes: u32) -> Self {
+        let checks: Vec<_> = reds.iter().map(|red| &red.check.name).collect();
+        let summary =
+            format!("{} failed again after {}", names(&checks), count(fixes as usize, "fix"));
+        let remedy = "Push a fix, or say what the agent is missing.";
+        Self::new(summary, remedy).and(list(reds.iter().map(check))).and(reds.first().map(error))
+    }
+
+    pub fn cannot_rerun(checks: &[String], why: &str) -> Self {
+        let summary = format!("{} looks flaky, and workon may not run it again", names(checks));
+        Self::new(summary, "Run it again yourself, or give workon write access to Actions.")
+            .and(quote(why))
+    }
+
+    pub fn ci_overdue(verdict: &CiVerdict, timeout: Duration) -> Self {
+        let state = match verdict {
+            CiVerdict::Pending { running, missing, .. }
+                if running.is_empty() && missing.is_empty() =>
+            {
+                "no check has run on this head, though earlier ones had checks".into()
+            }
+            verdict => super::ci(verdict),
+        };
+        let summary =
+            format!("after {}, {state}", count((timeout.as_secs() / 60) as usize, "minute"));
+        let remedy = "Look for a run that waits for approval or a runner, or a required check that a path \
+                      filter skips. A push made with an Actions token starts no workflows.";
+        Self { answerable: false, ..Self::new(summary, remedy) }
+    }
+
+    pub fn over_budget(files: &[FileStat], budget: &Budget, allowed: u64, worktree: &Path) -> Self {
+        let added: u64 = files.iter().map(|file| file.insertions).sum();
+        let removed: u64 = files.iter().map(|file| file.deletions).sum();
+        let (size, loc) = (added + removed, budget.loc);
+        let summary = format!(
+            "the change is {size} lines, {} over the scope budget of {loc}",
+            size.saturating_sub(loc)
+        );
+        let planned =
+            budget.files.map(|files| format!(" (the budget says {files})")).unwrap_or_default();
+        let diff = format!(
+            "It adds {added} and removes {removed} in {}{planned}. Up to {allowed} lines would have passed. \
+             Nothing was pushed, and the commits are kept in {}.",
+            count(files.len(), "file"),
+            code(&worktree.display().to_string()),
+        );
+        let remedy = "There are three ways on: split the ticket, raise its scope budget, or override the \
+                      check with `WORKON_SCOPE_OVERAGE_OVERRIDE=1`. The kept work is checked again without another agent run.";
+        let seams = format!("Seams to split along:\n\n{}", seams(files));
+        Self { answerable: false, ..Self::new(summary, remedy).and(diff).and(seams) }
+    }
+}
+
+fn task(work: &Work) -> String {
+    match work {
+        Work::Implement => "implement the ticket".into(),
+        Work::Feedback(_) => "address the feedback".into(),
+        Work::FixCi { checks } => format!("fix {}", names(checks)),
+        Work::Sync { base, conflicts, .. } => format!("merge {base} into {}", names(conflicts)),
+    }
+}
+
+fn feedback(asked: &[Asked]) -> String {
+    let named =
+        asked.iter().take(MAX_LISTED).map(|asked| format!("`{}` by {}", asked.key, asked.author));
+    let more = (asked.len() > MAX_LISTED).then(|| format!("{} more", asked.len() - MAX_LISTED));
+    and(named.chain(more).collect())
+}
+
+fn check(red: &Red) -> String {
+    let plain = |url: &&String| {
+        url.starts_with("http") && !url.contains(|c: char| c.is_whitespace() || "<>".contains(c))
+    };
+    match red.check.url.as_ref().filter(plain) {
+        Some(url) => format!("{} (<{url}>)", code(&red.check.name)),
+        None => code(&red.check.name),
+    }
+}
+
+fn error(red: &Red) -> String {
+    if red.diagnosis.excerpt.is_empty() { String::new() } else { quote(&red.diagnosis.excerpt) }
+}
+
+fn quote(text: &str) -> String {
+    fit(&fenced(text), MAX_QUOTE).into_owned()
+}
+
+fn list(entries: impl Iterator<Item = String>) -> String {
+    entries.take(MAX_LISTED).map(|entry| format!("- {entry}")).collect::<Vec<_>>().join("\n")
+}
+
+/// The largest folders, or the largest files where they all share one.
+fn seams(files: &[FileStat]) -> String {
+    let by = |place: fn(&str) -> &str| {
+        let mut sizes = BTreeMap::<&str, u64>::new();
+        for file in files {
+            *sizes.entry(place(&file.path)).or_default() += file.insertions + file.deletions;
+        }
+        sizes.into_iter().collect::<Vec<_>>()
+    };
+    let folders = by(|path| path.rsplit_once('/').map_or(path, |(folder, _)| folder));
+    let mut sizes = if folders.len() > 1 { folders } else { by(|path| path) };
+    sizes.sort_by_key(|(_, lines)| Reverse(*lines));
+    list(
+        sizes
+            .into_iter()
+            .map(|(place, lines)| format!("{}: {}", code(place), count(lines as usize, "line"))),
+    )
+}

@@ -1,0 +1,62 @@
+//! What workon writes on a pull request.
+
+use super::{
+    markdown::{fit, inert},
+    naming,
+};
+use crate::{
+    facts::Ticket,
+    id::{Sha, WriteKey},
+    item::{Asked, Place},
+    ports::{Reply, ReplyDecision, Verdict},
+};
+
+/// GitHub's limit, in whichever unit it counts.
+const MAX_POST: usize = 65_536;
+/// Leaves room for the marker, the longest key and the last line.
+const MAX_TEXT: usize = 48_000;
+
+/// A whole post: the marker, the hidden key, then what people see.
+pub(crate) fn post(marker: &str, key: &WriteKey, text: &str) -> String {
+    let head = format!("{marker}\n{}\n\n", key.hidden());
+    format!("{head}{}", fit(text, MAX_POST.saturating_sub(head.len())))
+}
+
+/// The answer to one piece of feedback, if it calls for one.
+pub(crate) fn answer(asked: &Asked, reply: &Reply, fix: Option<&Sha>) -> Option<String> {
+    let (fixed_in, last_line) = match reply.decision {
+        ReplyDecision::Nothing => return None,
+        ReplyDecision::Fixed => (fix.map(|sha| format!("Fixed in {sha}.")), "Done."),
+        ReplyDecision::Answered => (None, "Done."),
+        ReplyDecision::Declined => (None, "Declined."),
+    };
+    let (author, id) = (&asked.author, asked.key.id);
+    let about = match asked.place {
+        Place::Thread { .. } => None,
+        Place::Comment => Some(format!("On [{author}'s comment](#issuecomment-{id}):")),
+        Place::ReviewBody => Some(format!("On [{author}'s review](#pullrequestreview-{id}):")),
+    };
+    let text = (!reply.text.is_empty()).then(|| agents_words(&reply.text));
+    Some(paragraphs([about, text, fixed_in, Some(last_line.into())]))
+}
+
+/// The part of a description that comes from the agent.
+pub(crate) fn summary(verdict: &Verdict) -> String {
+    let remaining = verdict.remaining.as_ref().map(|text| format!("**Left undone:** {text}"));
+    paragraphs([verdict.summary.clone(), remaining])
+}
+
+/// A pull request's description. Its hidden key is how it is found if the store is lost.
+pub(crate) fn description(summary: &str, ticket: &Ticket, key: &WriteKey) -> String {
+    let summary = (!summary.is_empty()).then(|| naming::body(&agents_words(summary), &ticket.key));
+    paragraphs([summary, Some(format!("Ticket: {}", ticket.url)), Some(key.hidden())])
+}
+
+/// The agent's text, mentioning nobody and leaving nothing open that would swallow what follows.
+pub(crate) fn agents_words(text: &str) -> String {
+    fit(&inert(text), MAX_TEXT).into_owned()
+}
+
+pub(super) fn paragraphs(parts: impl IntoIterator<Item = Option<String>>) -> String {
+    parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
+}

@@ -1,0 +1,89 @@
+//! What workon writes on a ticket, escalations aside.
+
+use std::collections::BTreeMap;
+
+use super::{
+    and,
+    markdown::{code, fit, inert},
+    pr::{agents_words, paragraphs},
+};
+use crate::{
+    Timestamp,
+    facts::{PrState, PullRequest, ReviewState, Snapshot},
+    id::PrRef,
+    rules::ci::CiVerdict,
+};
+
+/// Small enough to be posted on a pull request instead.
+const MAX_COMMENT: usize = 60_000;
+
+/// Redacted text, cut to the size of a comment.
+pub(crate) fn comment(text: &str) -> String {
+    fit(text, MAX_COMMENT).into_owned()
+}
+
+pub(crate) fn ended(snapshot: &Snapshot) -> String {
+    let (number, repo) = (snapshot.pr.number, &snapshot.repo.slug);
+    match snapshot.pr.state {
+        PrState::Merged(_) => format!("PR #{number} merged into {repo}."),
+        PrState::Closed(_) | PrState::Open => {
+            format!("PR #{number} closed without merging ({repo}).")
+        }
+    }
+}
+
+pub(crate) fn final_comment(ended: &str, remaining: Option<&str>) -> String {
+    let remaining = remaining.map(|text| {
+        format!(
+            "It covers only part of this ticket, which stays where it is. What remains:\n\n{}",
+            agents_words(text)
+        )
+    });
+    paragraphs([Some(ended.to_owned()), remaining])
+}
+
+pub(crate) fn converged(
+    pr: &PullRequest,
+    ci: &CiVerdict,
+    reviewers: &BTreeMap<String, ReviewState>,
+) -> String {
+    let reviewers = reviewers.iter().map(|(login, state)| match state {
+        ReviewState::Approved => format!("{login} (approved)"),
+        ReviewState::ChangesRequested => format!("{login} (asked for changes)"),
+        ReviewState::Commented | ReviewState::Dismissed => login.clone(),
+    });
+    let reviewed = match and(reviewers.collect()) {
+        nobody if nobody.is_empty() => "Nobody has reviewed it.".into(),
+        names => format!("Reviewed by {names}."),
+    };
+    let draft = if pr.draft { " It is still a draft." } else { "" };
+    format!(
+        "{} is ready for a person: {}, nothing conflicts and no feedback is open. {reviewed}{draft}",
+        pr.url,
+        super::ci(ci)
+    )
+}
+
+pub(crate) fn withdrawn(why: &str, pr: Option<&PrRef>, name: &str) -> String {
+    let left = pr.map(|pr| format!(" {pr} is left open.")).unwrap_or_default();
+    format!(
+        "workon has stopped, because {why}.{left} Its work is kept, and `workon resume {name}` carries on."
+    )
+}
+
+pub(crate) fn paused(reason: &str, until: Timestamp) -> String {
+    format!(
+        "workon has paused all agent work, because {}\n\nIt tries again from {}, and no attempt is spent.",
+        inert(reason),
+        until.format("%Y-%m-%d %H:%M UTC")
+    )
+}
+
+pub(crate) fn invitation_refused(bot: &str, account: &str, pr: &PrRef) -> String {
+    format!(
+        "{bot} refused to review {pr}, because it does not know workon's account, {}. It takes invitations \
+         only from a person's account that is linked to it. Link that account, invite it yourself, turn on \
+         its automatic reviews, or take it out of `review.invite`.",
+        code(account)
+    )
+}

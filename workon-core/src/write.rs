@@ -1,0 +1,183 @@
+//! Outside writes as data, their keys, and the one executor.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    engine::{Fault, Session},
+    facts::{Link, PrState, Reaction, Snapshot},
+    id::{CommentId, Digest, PrRef, Sha, ThreadId, TicketId, WriteKey},
+    item::{Cause, Mark, Place},
+    log::LogKind,
+    ports::{ErrorKind, PortResult, TicketUpdate},
+    rules::posts,
+    text,
+};
+
+/// How long a write whose answer was lost gets to show, before it is looked for.
+const SETTLE: Duration = Duration::from_secs(1);
+
+/// A write that is safe to carry out again: it is keyed, or a repeat changes nothing.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Write {
+    Comment {
+        key: WriteKey,
+        text: String,
+    },
+    Reply {
+        key: WriteKey,
+        first: CommentId,
+        text: String,
+    },
+    React {
+        comment: CommentId,
+        reaction: Reaction,
+    },
+    /// Skipped if something is open in the thread.
+    Resolve(ThreadId),
+    Label(String),
+    TicketComment {
+        key: WriteKey,
+        text: String,
+    },
+    Attach(Link),
+    Update(TicketUpdate),
+}
+
+/// Keys are made of outside facts only, never of a counter, so that a new store makes the same ones.
+pub(crate) mod key {
+    use super::*;
+
+    pub fn pr(ticket: &TicketId) -> WriteKey {
+        WriteKey::new(format!("pr {ticket}"))
+    }
+
+    pub fn invite(text: &str) -> WriteKey {
+        WriteKey::new(format!("invite {}", Digest::of([text])))
+    }
+
+    pub fn converged(snapshot: &Snapshot, change: &Sha) -> WriteKey {
+        WriteKey::new(format!("converged {} {change}", place(snapshot)))
+    }
+
+    pub fn ended(snapshot: &Snapshot) -> WriteKey {
+        let (outcome, at) = match snapshot.pr.state {
+            PrState::Open => ("open", 0),
+            PrState::Merged(at) => ("merged", at.timestamp()),
+            PrState::Closed(at) => ("closed", at.timestamp()),
+        };
+        WriteKey::new(format!("{outcome} {} {at}", place(snapshot)))
+    }
+
+    /// `head` tells pull requests apart, and the service scopes the key to its ticket or thread.
+    pub fn escalation(cause: Cause, head: Option<&Sha>, mark: &Mark) -> WriteKey {
+        let last_answer = mark.last_answer.as_deref().unwrap_or_default();
+        let wording = mark.wording.as_ref().map_or("", Digest::as_str);
+        notice(&cause.to_string(), &[head.map_or("", Sha::as_str), last_answer, wording])
+    }
+
+    pub fn notice(kind: &str, facts: &[&str]) -> WriteKey {
+        WriteKey::new(format!("{kind} {}", Digest::of(facts)))
+    }
+
+    fn place(snapshot: &Snapshot) -> String {
+        format!("{}#{}", snapshot.repo.id, snapshot.pr.number)
+    }
+}
+
+impl Session<'_> {
+    /// Carries out a write once. After a failure that may have landed, it looks before it retries.
+    pub(crate) async fn write(&mut self, write: &Write) -> Result<(), Fault> {
+        let mut result = self.attempt(write).await?;
+        if result.as_ref().is_err_and(|error| error.kind == ErrorKind::Transient) {
+            self.ports.clock.sleep(SETTLE).await;
+            if matches!(write, Write::Comment { .. } | Write::Reply { .. }) {
+                self.look_again().await?;
+            }
+            result = self.attempt(write).await?;
+        }
+        let cosmetic = matches!(write, Write::React { .. } | Write::Resolve(_) | Write::Label(_));
+        let deleted_thread = matches!(write, Write::Reply { .. });
+        match result {
+            Err(error)
+                if error.kind == ErrorKind::NotFound && (cosmetic || deleted_thread)
+                    || error.kind == ErrorKind::Refused && cosmetic =>
+            {
+                self.log(LogKind::Error, format!("skipped a write: {error}"));
+                Ok(())
+            }
+            result => Ok(result?),
+        }
+    }
+
+    /// Says something on the ticket, or on the pull request where there is no ticket to say it on.
+    pub(crate) async fn tell(&mut self, key: WriteKey, text: String) -> Result<(), Fault> {
+        if self.item.ticket.is_some() {
+            match self.write(&Write::TicketComment { key: key.clone(), text: text.clone() }).await {
+                Err(Fault::Port(error))
+                    if error.kind == ErrorKind::NotFound && self.item.pr.is_some() => {}
+                result => return result,
+            }
+        }
+        self.write(&Write::Comment { key, text }).await
+    }
+
+    /// The outer error comes before anything is sent; the inner one is the write's own.
+    async fn attempt(&mut self, write: &Write) -> Result<PortResult<()>, Fault> {
+        if self.is_needless(write).await? {
+            return Ok(Ok(()));
+        }
+        let (forge, tracker, engine) = (&self.ports.forge, &self.ports.tracker, self.engine);
+        let post =
+            |key, text| text::pr::post(&engine.policy().review.marker, key, &engine.redact(text));
+        Ok(match write {
+            Write::Comment { key, text } => {
+                forge.comment(&self.pr_to_write().await?, &post(key, text)).await
+            }
+            Write::Reply { key, first, text } => {
+                forge.reply(&self.pr_to_write().await?, *first, &post(key, text)).await
+            }
+            Write::React { comment, reaction } => {
+                forge.react(&self.pr_to_write().await?, *comment, *reaction).await
+            }
+            Write::Resolve(thread) => forge.resolve(&self.pr_to_write().await?, thread).await,
+            Write::Label(name) => forge.label(&self.pr_to_write().await?, name).await,
+            Write::TicketComment { key, text } => {
+                let body = text::ticket::comment(&engine.redact(text));
+                tracker.comment(&self.ticket_to_write().await?, key, &body).await
+            }
+            Write::Attach(link) => tracker.attach(&self.ticket_to_write().await?, link).await,
+            Write::Update(update) => tracker.update(&self.ticket_to_write().await?, update).await,
+        })
+    }
+
+    async fn is_needless(&mut self, write: &Write) -> Result<bool, Fault> {
+        Ok(match write {
+            Write::Comment { key, .. } | Write::Reply { key, .. } => {
+                posts::is_posted(key, &*self.snapshot().await?, &self.policy.review.marker)
+            }
+            Write::Resolve(thread) => {
+                let snapshot = self.snapshot().await?;
+                let in_it =
+                    |place: &Place| matches!(place, Place::Thread { id, .. } if id == thread);
+                self.open_feedback(&snapshot).await?.iter().any(|open| in_it(&open.asked.place))
+            }
+            _ => false,
+        })
+    }
+
+    async fn pr_to_write(&mut self) -> Result<PrRef, Fault> {
+        let pr = self.snapshot().await?.pr_ref();
+        self.guard().await.map(|()| pr)
+    }
+
+    async fn ticket_to_write(&mut self) -> Result<TicketId, Fault> {
+        let id = match self.item.ticket.as_ref().and_then(|ticket| ticket.id.clone()) {
+            Some(id) => id,
+            None => self.ticket().await?.id.clone(),
+        };
+        self.guard().await.map(|()| id)
+    }
+}
