@@ -103,7 +103,7 @@ impl Budget {
         for quota in quotas {
             let resource = self.resources.entry(quota.resource).or_default();
             if quota.remaining == 0 {
-                spent = true;
+                spent |= request.resources.contains(&quota.resource);
                 let until_reset = (quota.reset - now).to_std().unwrap_or_default();
                 resource.paused_until = after(retry_after.unwrap_or(until_reset));
             }
@@ -115,7 +115,7 @@ impl Budget {
             (Verdict::QuotaSpent, _) if spent => {}
             (_, Some(pause)) => self.paused_until = self.paused_until.max(after(pause)),
             // Requests that were under way when the pause began do not lengthen it.
-            (_, None) if self.paused_until(request) > now && !spent => {}
+            (_, None) if self.paused_until > now => {}
             (_, None) => {
                 self.paused_until = after(BLIND_PAUSE * (1 << self.blind_pauses.min(4)));
                 self.blind_pauses += 1;
@@ -139,5 +139,82 @@ impl Resource {
         let quota = self.quota.as_ref().filter(|it| it.remaining < it.limit / RESERVE)?;
         let left = (quota.reset - self.last_read).min(TimeDelta::from_std(LONGEST_PAUSE).ok()?);
         Some(self.last_read + left.checked_div(i32::try_from(quota.remaining).ok()?)?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use reqwest::{Method, header};
+
+    use super::*;
+    use crate::Settings;
+
+    fn read() -> Request {
+        Request::get("https://api.test".parse().unwrap()).draws_on(&["core"])
+    }
+
+    fn write() -> Request {
+        Request::json(Access::Write, Method::POST, read().url, ().into()).draws_on(&["core"])
+    }
+
+    fn at(seconds: i64) -> Timestamp {
+        Timestamp::default() + TimeDelta::seconds(1_000_000 + seconds)
+    }
+
+    #[test]
+    fn writes_burst_and_then_stay_under_both_limits() {
+        let mut budget = Budget::new(&Settings::default().write_paces);
+        let times: Vec<_> =
+            (0..2000).map(|_| budget.reserve(&write(), at(0), at(100_000)).unwrap()).collect();
+        assert_eq!(times.iter().filter(|time| **time == at(0)).count(), 48);
+        for (count, seconds) in [(80, 60), (500, 3600)] {
+            let shortest = times.windows(count).map(|run| run[count - 1] - run[0]).min().unwrap();
+            assert!(shortest > TimeDelta::seconds(seconds), "{count} writes in {shortest}");
+        }
+    }
+
+    #[test]
+    fn a_refused_turn_takes_no_token() {
+        let mut budget = Budget::new(&[Pace { burst: 1, every: Duration::from_secs(60) }]);
+        assert_eq!(budget.reserve(&write(), at(0), at(10)), Ok(at(0)));
+        assert_eq!(budget.reserve(&write(), at(0), at(10)), Err(at(60)));
+        assert_eq!(budget.reserve(&write(), at(55), at(65)), Ok(at(60)));
+    }
+
+    #[test]
+    fn the_last_of_a_quota_is_spread_over_paid_reads_only() {
+        let conditional = read().header(header::IF_NONE_MATCH, 1.into());
+        for (remaining, request, wait) in [
+            (500, read(), 0),
+            (100, read(), 10),
+            (1, read(), 1000),
+            (100, write(), 0),
+            (100, conditional.clone(), 0),
+            (100, read().draws_on(&["graphql"]), 0),
+            (0, write(), 1000),
+            (0, conditional, 1000),
+        ] {
+            let mut budget = Budget::default();
+            budget.reserve(&read(), at(0), at(0)).unwrap();
+            let quota = Quota { resource: "core", limit: 5000, remaining, reset: at(1000) };
+            budget.record(&read(), Verdict::Answered, vec![quota], None, at(0));
+            assert_eq!(budget.reserve(&request, at(0), at(9999)), Ok(at(wait)), "{remaining}");
+        }
+    }
+
+    #[test]
+    fn a_limit_without_a_time_grows_until_an_answer_comes() {
+        let mut budget = Budget::default();
+        for (now, verdict, until) in [
+            (0, Verdict::Throttled, 60),
+            (1, Verdict::Throttled, 60),
+            (60, Verdict::Throttled, 180),
+            (180, Verdict::QuotaSpent, 420),
+            (420, Verdict::Answered, 420),
+            (500, Verdict::Throttled, 560),
+        ] {
+            budget.record(&read(), verdict, Vec::new(), None, at(now));
+            assert_eq!(budget.paused_until(&write()), at(until), "at {now}");
+        }
     }
 }

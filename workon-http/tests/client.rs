@@ -1,0 +1,291 @@
+//! The client against scripted servers on loopback.
+
+#![allow(clippy::unwrap_used)]
+
+use std::{
+    collections::VecDeque,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use axum::{body::Body, extract, http};
+use chrono::{DateTime, TimeDelta};
+use serde_json::json;
+use tokio::net::TcpListener;
+use workon_core::{
+    Timestamp,
+    ports::{Clock, ErrorKind},
+};
+use workon_http::{
+    Access, Client, Dialect, Envelope, Method, Quota, Request, Response, Settings, Url, Verdict,
+};
+
+/// A clock that only sleeping moves.
+#[derive(Default)]
+struct Slept(Mutex<Duration>);
+
+#[async_trait]
+impl Clock for Slept {
+    fn now(&self) -> Timestamp {
+        Timestamp::default() + TimeDelta::days(1) + *self.0.lock().unwrap()
+    }
+
+    async fn sleep(&self, duration: Duration) {
+        *self.0.lock().unwrap() += duration;
+    }
+}
+
+/// Tells of its limits in the body, under any status, and of a spent quota in `reset`.
+struct Service;
+
+impl Dialect for Service {
+    fn name(&self) -> &'static str {
+        "Service"
+    }
+
+    fn quotas(&self, response: &Response) -> Vec<Quota> {
+        let reset = response.header("reset").and_then(DateTime::from_timestamp_millis);
+        Vec::from_iter(reset.map(|reset| Quota { resource: "a", limit: 9, remaining: 0, reset }))
+    }
+
+    fn judge(&self, response: &Response) -> Verdict {
+        match &response.body[..] {
+            b"spent" => Verdict::QuotaSpent,
+            b"slow down" => Verdict::Throttled,
+            _ if response.status.is_server_error() => Verdict::Failed,
+            _ => Verdict::Answered,
+        }
+    }
+}
+
+type Answer = http::Response<Body>;
+
+fn answer(status: u16, headers: &[(&str, &str)], body: impl Into<Body>) -> Answer {
+    let start = http::Response::builder().status(status);
+    headers
+        .iter()
+        .fold(start, |it, (name, value)| it.header(*name, *value))
+        .body(body.into())
+        .unwrap()
+}
+
+fn status(status: u16) -> Answer {
+    answer(status, &[], "")
+}
+
+struct Server {
+    url: Url,
+    /// Each request as `METHOD path authorization body`.
+    seen: Arc<Mutex<Vec<String>>>,
+}
+
+impl Server {
+    /// Gives these answers in turn, and after them never answers.
+    async fn start(answers: impl IntoIterator<Item = Answer>) -> Self {
+        let answers = Arc::new(Mutex::new(VecDeque::from_iter(answers)));
+        let seen = Arc::<Mutex<Vec<String>>>::default();
+        let log = seen.clone();
+        let app = axum::Router::new().fallback(async move |request: extract::Request| {
+            let (head, body) = request.into_parts();
+            let body = String::from_utf8(axum::body::to_bytes(body, 999).await.unwrap().into());
+            let auth = head.headers.get("authorization").map_or("-", |it| it.to_str().unwrap());
+            log.lock().unwrap().push(format!(
+                "{} {} {auth} {}",
+                head.method,
+                head.uri,
+                body.unwrap()
+            ));
+            let next = answers.lock().unwrap().pop_front();
+            match next {
+                Some(answer) => answer,
+                None => std::future::pending().await,
+            }
+        });
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}/", listener.local_addr().unwrap()).parse().unwrap();
+        tokio::spawn(axum::serve(listener, app).into_future());
+        Self { url, seen }
+    }
+
+    fn request(&self, access: Access) -> Request {
+        signed(Request::json(access, Method::POST, self.url.clone(), json!(1))).draws_on(&["a"])
+    }
+
+    fn seen(&self) -> Vec<String> {
+        self.seen.lock().unwrap().clone()
+    }
+}
+
+fn signed(request: Request) -> Request {
+    request.authorize("", &"key\r\n".into()).unwrap()
+}
+
+fn client(settings: Settings) -> (Client, Arc<Slept>) {
+    let clock = Arc::<Slept>::default();
+    (Client::new(Service, clock.clone(), settings), clock)
+}
+
+#[tokio::test]
+async fn only_reads_are_tried_again_and_only_briefly() {
+    for (access, statuses, result, requests) in [
+        (Access::Read, &[502, 503, 200][..], Ok(200), 3),
+        (Access::Read, &[502; 9], Err(ErrorKind::Transient), 4),
+        (Access::Read, &[404, 200], Ok(404), 1),
+        (Access::Write, &[502, 200], Err(ErrorKind::Transient), 1),
+    ] {
+        let server = Server::start(statuses.iter().copied().map(status)).await;
+        let (client, slept) = client(Settings::default());
+        let got = client.send(&server.request(access)).await;
+        assert_eq!(got.map(|it| it.status.as_u16()).map_err(|it| it.kind), result);
+        assert_eq!((server.seen().len(), client.usage().requests), (requests, requests as u64));
+        assert!(*slept.0.lock().unwrap() < Duration::from_secs(3));
+    }
+}
+
+#[tokio::test]
+async fn silence_times_out_once() {
+    let server = Server::start([]).await;
+    let (client, _) =
+        client(Settings { timeout: Duration::from_millis(20), ..Settings::default() });
+    let error = client.send(&server.request(Access::Read)).await.unwrap_err();
+    assert!(error.message.contains("timed out"), "{error}");
+    assert_eq!((error.kind, client.usage().requests), (ErrorKind::Transient, 1));
+}
+
+#[tokio::test]
+async fn requests_beyond_the_cap_wait_for_a_slot() {
+    let server = Server::start([]).await;
+    let (client, _) = client(Settings { concurrency: 2, ..Settings::default() });
+    for _ in 0..5 {
+        let (client, read) = (client.clone(), server.request(Access::Read));
+        tokio::spawn(async move { client.send(&read).await });
+    }
+    while server.seen().len() < 2 {
+        tokio::task::yield_now().await;
+    }
+    assert_eq!(client.usage().requests, 2);
+}
+
+#[tokio::test]
+async fn a_short_limit_is_waited_out_even_by_a_write() {
+    let date = ("date", "Thu, 01 Jan 1970 00:01:00 GMT");
+    for limit in [
+        answer(403, &[("retry-after", "7")], "slow down"),
+        answer(429, &[date, ("retry-after", "Thu, 01 Jan 1970 00:01:07 GMT")], "slow down"),
+        // The server's clock is a day behind.
+        answer(400, &[date, ("reset", "67000")], "spent"),
+    ] {
+        let server = Server::start([limit, status(201)]).await;
+        let (client, slept) = client(Settings::default());
+        assert_eq!(client.send(&server.request(Access::Write)).await.unwrap().status, 201);
+        assert_eq!((*slept.0.lock().unwrap(), client.usage().limited), (Duration::from_secs(7), 1));
+    }
+}
+
+#[tokio::test]
+async fn a_long_limit_stops_every_caller_that_it_covers() {
+    let spent = [("date", "Thu, 01 Jan 1970 00:00:00 GMT"), ("reset", "600000")];
+    for (limit, stops_all) in [
+        (answer(200, &spent, "spent"), false),
+        (answer(403, &[("retry-after", "600")], "slow down"), true),
+    ] {
+        let server = Server::start([limit, status(200), status(200), status(200)]).await;
+        let (client, clock) = client(Settings::default());
+        let (read, until) = (server.request(Access::Read), clock.now() + TimeDelta::minutes(10));
+        for caller in [client.clone(), client.clone()] {
+            assert_eq!(caller.send(&read).await.unwrap_err().kind, ErrorKind::Limited(until));
+        }
+        assert_eq!(server.seen().len(), 1);
+        assert_eq!(client.send(&read.clone().draws_on(&["b"])).await.is_err(), stops_all);
+        assert!(client.with_own_budget().send(&read).await.is_ok());
+        clock.sleep(Duration::from_secs(600)).await;
+        assert!(client.send(&read).await.is_ok());
+    }
+}
+
+#[tokio::test]
+async fn a_redirect_within_the_api_keeps_everything() {
+    for code in [301, 302, 307, 308] {
+        let server = Server::start([answer(code, &[("location", "/new")], ""), status(201)]).await;
+        client(Settings::default()).0.send(&server.request(Access::Write)).await.unwrap();
+        assert_eq!(server.seen(), ["POST / key 1", "POST /new key 1"]);
+    }
+}
+
+#[tokio::test]
+async fn another_origin_gets_no_credential_and_no_body() {
+    let other = Server::start([status(200)]).await;
+    let away = || answer(307, &[("location", other.url.as_str())], "");
+    let (server, (client, _)) =
+        (Server::start([away(), away()]).await, client(Settings::default()));
+    client.send(&signed(Request::get(server.url.clone()))).await.unwrap();
+    let refusal = client.send(&server.request(Access::Write)).await.unwrap_err();
+    assert_eq!((refusal.kind, other.seen()), (ErrorKind::Misconfigured, vec!["GET / - ".into()]));
+}
+
+#[tokio::test]
+async fn a_circle_of_redirects_ends() {
+    let server = Server::start((0..9).map(|_| answer(301, &[("location", "/")], ""))).await;
+    let error =
+        client(Settings::default()).0.send(&server.request(Access::Read)).await.unwrap_err();
+    assert_eq!((error.kind, server.seen().len()), (ErrorKind::Misconfigured, 6));
+}
+
+#[tokio::test]
+async fn a_download_goes_unsigned_and_keeps_whole_lines_at_both_ends() {
+    let file: String = (1000..2000).map(|n| format!("{n}\n")).collect();
+    for (max, kept) in [(5000, file.as_str()), (36, "1000\n1001\n1002\n[...]\n1998\n1999\n")] {
+        let moved = |code, to| answer(code, &[("location", to)], "");
+        let answers = [moved(301, "/renamed"), moved(302, "/file"), answer(200, &[], file.clone())];
+        let server = Server::start(answers).await;
+        let request = signed(Request::download(server.url.clone(), max));
+        assert_eq!(
+            client(Settings::default()).0.send(&request).await.unwrap().body,
+            kept.as_bytes()
+        );
+        assert_eq!(server.seen(), ["GET / key ", "GET /renamed key ", "GET /file - "]);
+    }
+}
+
+#[tokio::test]
+async fn an_oversized_answer_is_refused() {
+    let server = Server::start([answer(200, &[], "12345"), answer(200, &[], "123456")]).await;
+    let (client, _) = client(Settings { max_response_bytes: 5, ..Settings::default() });
+    let read = server.request(Access::Read);
+    assert!(client.send(&read).await.is_ok());
+    assert_eq!(client.send(&read).await.unwrap_err().kind, ErrorKind::Refused);
+}
+
+#[tokio::test]
+async fn an_envelope_holds_data_and_errors_together() {
+    let body = r#"{"data":{"a":[1,"sesame"]},"errors":[{"message":"no","path":["b",0,"c"],
+        "extensions":{"code":"X"}},{"message":"none","path":null}]}"#;
+    let server = Server::start([answer(200, &[], body)]).await;
+    let response = client(Settings::default()).0.send(&server.request(Access::Read)).await.unwrap();
+    let errors = response.graphql_errors();
+    assert_eq!(errors[0].fields().collect::<Vec<_>>(), ["b", "c"]);
+    assert_eq!((errors[0].extension("code"), errors.len()), (Some("X"), 2));
+
+    let envelope: Envelope = response.json().unwrap();
+    let error = envelope.decode::<std::collections::BTreeMap<String, Vec<u8>>>().unwrap_err();
+    assert!(error.message.contains("`a[1]`") && !error.message.contains("sesame"), "{error}");
+}
+
+#[test]
+fn a_credential_goes_only_over_https_or_to_loopback() {
+    for (url, allowed) in [
+        ("https://api.test", true),
+        ("http://127.0.0.1:1", true),
+        ("http://[::1]", true),
+        ("http://LOCALHOST", true),
+        ("http://api.test", false),
+        ("http://localhost.test", false),
+        ("http://127.0.0.1@api.test", false),
+        ("ftp://127.0.0.1", false),
+    ] {
+        assert_eq!(workon_http::api_url(url).is_ok(), allowed, "{url}");
+    }
+    let request = signed(Request::get("https://api.test".parse().unwrap()));
+    assert!(!format!("{request:?}").contains("key"));
+}
