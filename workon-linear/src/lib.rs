@@ -1,5 +1,18 @@
-//! The Linear adapter of workon.
+//! The Linear adapter of workon: [`Linear`] for the ports, and [`webhook`] for deliveries.
+//!
+//! Every request is one of [`QUERIES`], which are kept in `queries/`.
 
+mod api;
+mod comment_id;
+mod dialect;
+mod feed;
+mod paging;
 mod queries;
+mod tracker;
+pub mod webhook;
+mod wire;
 
+pub use api::Linear;
+pub use paging::MAX_PAGES;
 pub use queries::{QUERIES, SCHEMA};
+pub use workon_http::{Settings, Usage};

@@ -1,0 +1,118 @@
+//! Reading and changing one ticket.
+
+use async_trait::async_trait;
+use serde::Deserialize;
+use serde_json::{Map, json};
+use workon_core::{
+    Timestamp,
+    facts::{Link, Ticket, TicketComment, User},
+    id::{TicketId, TicketKey, WriteKey},
+    ports::{PortError, PortResult, TicketUpdate, Tracker},
+};
+
+use crate::{
+    Linear, comment_id,
+    paging::{Page, TicketList},
+    queries,
+    wire::{Comment, Label, State},
+};
+
+#[derive(Deserialize)]
+struct Data {
+    viewer: User,
+    issue: Issue,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Issue {
+    id: TicketId,
+    identifier: TicketKey,
+    previous_identifiers: Vec<String>,
+    url: String,
+    title: String,
+    description: Option<String>,
+    archived_at: Option<Timestamp>,
+    trashed: Option<bool>,
+    state: State,
+    assignee: Option<User>,
+    team: Team,
+    labels: Page<Label>,
+    attachments: Page<Link>,
+    comments: Page<Comment>,
+}
+
+#[derive(Deserialize)]
+struct Team {
+    states: Page<State>,
+}
+
+#[async_trait]
+impl Tracker for Linear {
+    async fn ticket(&self, key: &TicketKey, id: Option<&TicketId>) -> PortResult<Ticket> {
+        let variables = json!({ "id": id.map_or(key.as_str(), TicketId::as_str) });
+        let Data { viewer, issue } =
+            self.query(&format!("ticket {key}"), queries::TICKET, variables).await?;
+        let states = issue.team.states;
+        if states.page_info.has_next_page {
+            return Err(PortError::refused(format!(
+                "the team of {key} has more than the {} workflow states that workon reads",
+                states.nodes.len()
+            )));
+        }
+        let labels = self.whole(&issue.id, issue.labels, queries::MORE_LABELS).await?;
+        let links = self.whole(&issue.id, issue.attachments, queries::MORE_ATTACHMENTS).await?;
+        let comments = self.whole(&issue.id, issue.comments, queries::MORE_COMMENTS).await?;
+        // They come newest first, which also settles the order of those that share a time.
+        let mut comments: Vec<_> = comments.into_iter().rev().map(TicketComment::from).collect();
+        comments.sort_by_key(|comment| comment.created_at);
+        Ok(Ticket {
+            id: issue.id,
+            key: issue.identifier,
+            // An imported ticket may have had a name that nobody could give to workon.
+            former_keys: issue.previous_identifiers.iter().flat_map(|key| key.parse()).collect(),
+            url: issue.url,
+            title: issue.title,
+            description: issue.description.unwrap_or_default(),
+            state: issue.state.into(),
+            team_states: states.nodes.into_iter().map(Into::into).collect(),
+            assignee: issue.assignee,
+            viewer,
+            labels: labels.into_iter().map(|label| label.name).collect(),
+            links,
+            comments,
+            archived: issue.archived_at.is_some() || issue.trashed == Some(true),
+        })
+    }
+
+    async fn update(&self, ticket: &TicketId, update: &TicketUpdate) -> PortResult<()> {
+        // A null would clear the field, so what stays is left out.
+        let mut input = Map::new();
+        input.extend(update.state.iter().map(|id| ("stateId".into(), json!(id))));
+        input.extend(update.assignee.iter().map(|id| ("assigneeId".into(), json!(id))));
+        if input.is_empty() {
+            return Ok(());
+        }
+        let variables = json!({ "id": ticket, "input": input });
+        self.mutate(&format!("ticket {ticket}"), queries::UPDATE_ISSUE, variables).await
+    }
+
+    async fn comment(&self, ticket: &TicketId, key: &WriteKey, body: &str) -> PortResult<()> {
+        let id = comment_id::derive(ticket, key).to_string();
+        let variables = json!({ "input": { "id": id, "issueId": ticket, "body": body } });
+        self.mutate(&format!("ticket {ticket}"), queries::CREATE_COMMENT, variables).await
+    }
+
+    async fn attach(&self, ticket: &TicketId, Link { title, url }: &Link) -> PortResult<()> {
+        let subject = format!("ticket {ticket}");
+        // Creating it again would overwrite what Linear's GitHub integration keeps in it.
+        let variables = json!({ "id": ticket, "url": url });
+        let found: TicketList<Link> =
+            self.query(&subject, queries::FIND_ATTACHMENT, variables).await?;
+        if !found.issue.page.nodes.is_empty() {
+            return Ok(());
+        }
+        let variables = json!({ "input": { "issueId": ticket, "title": title, "url": url } });
+        self.mutate(&subject, queries::CREATE_ATTACHMENT, variables).await
+    }
+}

@@ -1,0 +1,155 @@
+//! The fragments as Linear sends them, and what they mean to workon.
+
+use serde::{Deserialize, de::IgnoredAny};
+use workon_core::{
+    Timestamp,
+    facts::{StateKind, TicketComment, TicketPulse, Voice, WorkflowState},
+    id::{StateId, TicketId, TicketKey, UserId},
+};
+
+use crate::comment_id;
+
+#[derive(Deserialize)]
+pub(crate) struct State {
+    id: StateId,
+    name: String,
+    r#type: String,
+    position: f64,
+}
+
+impl From<State> for WorkflowState {
+    fn from(State { id, name, r#type, position }: State) -> Self {
+        let kind = match r#type.as_str() {
+            "started" => StateKind::Started,
+            "completed" => StateKind::Completed,
+            "canceled" | "duplicate" => StateKind::Canceled,
+            _ => StateKind::Unstarted,
+        };
+        Self { id, name, kind, position }
+    }
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Pulse {
+    pub(crate) id: TicketId,
+    identifier: TicketKey,
+    state: State,
+    assignee: Option<Assignee>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Assignee {
+    id: UserId,
+    is_me: bool,
+}
+
+impl From<Pulse> for TicketPulse {
+    fn from(pulse: Pulse) -> Self {
+        Self {
+            id: pulse.id,
+            key: pulse.identifier,
+            state: pulse.state.into(),
+            assigned_to_us: pulse.assignee.as_ref().is_some_and(|user| user.is_me),
+            assignee: pulse.assignee.map(|user| user.id),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Label {
+    pub(crate) name: String,
+}
+
+/// A relation that points at a ticket.
+#[derive(Deserialize)]
+pub(crate) struct Relation {
+    r#type: String,
+    issue: Pulse,
+}
+
+impl Relation {
+    pub(crate) fn blocker(self) -> Option<TicketPulse> {
+        (self.r#type == "blocks").then(|| self.issue.into())
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Comment {
+    id: String,
+    body: String,
+    created_at: Timestamp,
+    user: Option<Commenter>,
+    bot_actor: Option<IgnoredAny>,
+    external_user: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+struct Commenter {
+    name: String,
+    app: bool,
+    guest: bool,
+}
+
+impl From<Comment> for TicketComment {
+    fn from(comment: Comment) -> Self {
+        // An integration can post anyone's words under the user who set it up.
+        let relayed = comment.bot_actor.is_some() || comment.external_user.is_some();
+        let voice = match comment.user {
+            _ if comment_id::is_ours(&comment.id) => Voice::Ours,
+            Some(Commenter { name, app: false, guest: false }) if !relayed => Voice::Member(name),
+            _ => Voice::Outsider,
+        };
+        Self { id: comment.id, voice, body: comment.body, created_at: comment.created_at }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, from_value, json};
+    use workon_core::id::WriteKey;
+
+    use super::*;
+
+    #[test]
+    fn only_a_member_writing_in_person_is_a_member() {
+        let ours = comment_id::derive(&TicketId::new("t"), &WriteKey::new("k")).to_string();
+        let theirs = "3b241101-e2bb-4255-8caf-4136c566a962";
+        let user = |app, guest| json!({ "name": "Ana", "app": app, "guest": guest });
+        let (ana, none, some) = (user(false, false), Value::Null, json!({}));
+        for (id, user, bot, external, voice) in [
+            (theirs, &ana, &none, &none, Voice::Member("Ana".into())),
+            (&ours, &ana, &none, &none, Voice::Ours),
+            (&ours, &user(true, false), &some, &none, Voice::Ours),
+            (theirs, &user(true, false), &none, &none, Voice::Outsider),
+            (theirs, &user(false, true), &none, &none, Voice::Outsider),
+            (theirs, &ana, &some, &none, Voice::Outsider),
+            (theirs, &ana, &none, &some, Voice::Outsider),
+            (theirs, &none, &none, &none, Voice::Outsider),
+        ] {
+            let json = json!({
+                "id": id, "body": "", "createdAt": "2027-01-04T09:15:00.000Z",
+                "user": user, "botActor": bot, "externalUser": external,
+            });
+            let comment: Comment = from_value(json.clone()).unwrap();
+            assert_eq!(TicketComment::from(comment).voice, voice, "{json}");
+        }
+    }
+
+    #[test]
+    fn every_state_type_has_a_kind() {
+        for (name, kind) in [
+            ("triage", StateKind::Unstarted),
+            ("backlog", StateKind::Unstarted),
+            ("invented later", StateKind::Unstarted),
+            ("started", StateKind::Started),
+            ("completed", StateKind::Completed),
+            ("canceled", StateKind::Canceled),
+            ("duplicate", StateKind::Canceled),
+        ] {
+            let json = json!({ "id": "s", "name": "S", "type": name, "position": 1 });
+            assert_eq!(WorkflowState::from(from_value::<State>(json).unwrap()).kind, kind);
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! Polls and pulses.
+
+use serde_json::{Value, json};
+use workon_core::{
+    facts::Cursor,
+    id::TicketId,
+    ports::{ErrorKind, Intake, TrackerFeed},
+};
+
+use crate::{
+    mock::{Answer, Mock, data, more, page, todo},
+    schema::complexity,
+};
+
+fn intake() -> Intake {
+    Intake { label: "workon".into(), states: vec!["Todo".into()] }
+}
+
+fn change(id: &str, ticket: Option<&str>, second: u8) -> Value {
+    json!({ "id": id, "issueId": ticket, "updatedAt": format!("2027-01-04T09:15:0{second}.000Z") })
+}
+
+fn pulse(number: usize) -> Value {
+    let (key, assignee) = (format!("ENG-{number}"), json!({ "id": "me", "isMe": true }));
+    json!({ "id": number.to_string(), "identifier": key, "state": todo(), "assignee": assignee })
+}
+
+fn relation(kind: &str, number: usize) -> Value {
+    json!({ "type": kind, "issue": pulse(number) })
+}
+
+fn candidate(number: usize, labels: usize, relations: Value) -> Value {
+    let mut candidate = pulse(number);
+    candidate["priority"] = 2.into();
+    candidate["labels"] = page(vec![json!({ "name": "workon" }); labels], None);
+    candidate["inverseRelations"] = relations;
+    candidate
+}
+
+fn lists(issues: &[Value], comments: &[Value], candidates: Value) -> Answer {
+    let (issues, comments) = (page(issues.to_vec(), None), page(comments.to_vec(), None));
+    data(json!({ "issues": issues, "comments": comments, "candidates": candidates }))
+}
+
+#[tokio::test]
+async fn edits_and_comments_are_reported_once_each() {
+    let (old, edit) = (change("a", Some("a"), 1), change("b", Some("b"), 2));
+    let comments = [change("1", Some("c"), 3), change("on a project", None, 3)];
+    let later = lists(&[edit, old.clone()], &comments, Value::Null);
+    let mock = Mock::new([lists(&[old], &[], Value::Null), later]).await;
+
+    let mut cursor = None;
+    for expected in [vec![], vec!["b", "c"], vec![]] {
+        let changes = mock.linear.poll(cursor.as_ref(), None).await.unwrap();
+        assert_eq!(changes.changed.iter().map(TicketId::as_str).collect::<Vec<_>>(), expected);
+        cursor = Some(changes.cursor);
+    }
+    let sent = mock.variables();
+    assert_eq!((sent.len(), &sent[2]["withCandidates"]), (3, &json!(false)));
+    assert_eq!(sent[2]["issuesSince"], "2027-01-04T09:14:02Z");
+}
+
+#[tokio::test]
+async fn candidates_come_with_every_blocker() {
+    let relations = page([relation("blocks", 7), relation("related", 8)], Some("relations"));
+    let mock = Mock::new([
+        lists(&[], &[], page([candidate(1, 1, relations)], Some("candidates"))),
+        more([relation("blocks", 9)]),
+        data(json!({ "candidates": page([candidate(2, 1, page([], None))], None) })),
+    ])
+    .await;
+
+    let found = mock.linear.poll(None, Some(&intake())).await.unwrap().candidates;
+    let blockers: Vec<_> = found[0].blockers.iter().map(|it| it.key.as_str()).collect();
+    assert_eq!((found.len(), blockers), (2, vec!["ENG-7", "ENG-9"]));
+    assert_eq!((found[0].priority, found[0].ticket.assigned_to_us), (2, true));
+    let last = &mock.variables()[2];
+    assert_eq!(json!([last["withIssues"], last["candidatesAfter"]]), json!([false, "candidates"]));
+}
+
+#[tokio::test]
+async fn the_cost_of_an_idle_poll_follows_the_intake_queue() {
+    for (tickets, labels, relations, points) in
+        [(0, 0, 0, 399), (20, 5, 3, 929), (100, 5, 3, 3049), (250, 5, 3, 6759), (250, 50, 50, 8096)]
+    {
+        let relations = page(vec![relation("blocks", 0); relations], None);
+        let queue = page((0..tickets).map(|n| candidate(n, labels, relations.clone())), None);
+        let mock = Mock::new([lists(&[], &[], queue)]).await;
+        let first = mock.linear.poll(None, Some(&intake())).await.unwrap();
+        let second = mock.linear.poll(Some(&first.cursor), Some(&intake())).await.unwrap();
+
+        assert_eq!(first, second);
+        let requests = mock.requests();
+        assert_eq!((requests.len(), complexity(&requests[1])), (2, points));
+    }
+}
+
+#[tokio::test]
+async fn what_cannot_be_known_is_an_error() {
+    let mock = Mock::new([lists(&[], &[], Value::Null)]).await;
+    let no_list = mock.linear.poll(None, Some(&intake())).await;
+    assert_eq!(no_list.unwrap_err().kind, ErrorKind::Transient);
+    let foreign = mock.linear.poll(Some(&Cursor("7".into())), None).await;
+    assert_eq!(foreign.unwrap_err().kind, ErrorKind::Refused);
+}
+
+#[tokio::test]
+async fn a_hundred_pulses_take_one_request_and_none_take_none() {
+    let mock = Mock::new([data(json!({ "issues": page((0..100).map(pulse), None) }))]).await;
+    let ids: Vec<_> = (0..100).map(|n| TicketId::new(n.to_string())).collect();
+    assert_eq!(mock.linear.pulses(&[]).await.unwrap(), []);
+    let pulses = mock.linear.pulses(&ids).await.unwrap();
+    assert!(pulses.iter().map(|pulse| &pulse.id).eq(&ids));
+    assert_eq!(mock.variables(), [json!({ "ids": ids, "first": 100 })]);
+}
