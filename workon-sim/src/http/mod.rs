@@ -27,7 +27,7 @@ pub const GITHUB_TOKEN: &str = "simulated-github-token";
 /// The one key that Linear accepts.
 pub const LINEAR_KEY: &str = "lin_api_simulated";
 
-/// A world being served. Dropping it stops the server and deletes its git repositories.
+/// A world being served. Dropping it closes the port and deletes its git repositories.
 pub struct Server {
     site: Arc<Site>,
     tasks: Mutex<JoinSet<()>>,
