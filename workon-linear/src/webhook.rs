@@ -6,7 +6,7 @@ use secrecy::SecretString;
 use serde::{Deserialize, de::DeserializeOwned};
 use workon_core::{Timestamp, facts::Signal, id::TicketId};
 
-/// The largest body that is read, far above that of a ticket with the longest description.
+/// The largest body that is read. A delivery holds one ticket or comment.
 pub const MAX_BODY_BYTES: usize = 5 << 20;
 /// How far a delivery's own time may be from now, either way.
 pub const MAX_AGE: Duration = Duration::from_secs(60);

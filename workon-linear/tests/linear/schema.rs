@@ -25,9 +25,9 @@ fn tenths(document: &ExecutableDocument, variables: &Value, set: &SelectionSet, 
         Some(name) => variables[name.as_str()].as_u64().unwrap(),
         None => value.to_i32().unwrap().try_into().unwrap(),
     };
-    let inside = |set, page| tenths(document, variables, set, page);
-    let cost = |selection| match selection {
-        &Selection::Field(ref field) if field.selection_set.is_empty() => 1,
+    let inside = |set: &SelectionSet, page| tenths(document, variables, set, page);
+    let cost = |selection: &Selection| match selection {
+        Selection::Field(field) if field.selection_set.is_empty() => 1,
         Selection::Field(field) => match field.specified_argument_by_name("first") {
             Some(first) => {
                 assert!((1..=250).contains(&number(first)), "Linear refuses a page of that size");
