@@ -88,6 +88,11 @@ impl State {
         self.now = now;
     }
 
+    /// The time as the tracker records it.
+    pub fn millisecond(&self) -> Timestamp {
+        self.now.trunc_subsecs(3)
+    }
+
     /// The time as the forge records it.
     pub fn second(&self) -> Timestamp {
         self.now.trunc_subsecs(0)

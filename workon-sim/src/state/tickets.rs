@@ -113,7 +113,7 @@ impl State {
             comments: Vec::new(),
             blockers: Vec::new(),
             archived: false,
-            updated_at: self.now,
+            updated_at: self.millisecond(),
             revision: 0,
         });
         self.touch_ticket(index);
@@ -142,7 +142,7 @@ impl State {
     }
 
     pub fn touch_ticket(&mut self, index: usize) -> &mut TicketState {
-        self.tickets[index].updated_at = self.now;
+        self.tickets[index].updated_at = self.millisecond();
         self.announce_ticket(index)
     }
 
@@ -174,7 +174,7 @@ impl State {
             None => uuid(&["note", &self.next_id(Series::Tracker).to_string()]),
         };
         let (author, body, keyed) = (by.to_owned(), body.to_owned(), client_id.is_some());
-        let note = Note { id, author, body, created_at: self.now, keyed };
+        let note = Note { id, author, body, created_at: self.millisecond(), keyed };
         self.announce_ticket(index).comments.push(note);
         true
     }

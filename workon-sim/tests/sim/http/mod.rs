@@ -2,15 +2,17 @@
 
 mod git;
 mod github;
+mod linear;
 mod traffic;
 
 use std::{error::Error, sync::Arc};
 
-use workon_core::redact::Redactor;
+use workon_core::{ports::PortResult, redact::Redactor};
 use workon_github::{Credential, GitHub, Settings};
+use workon_linear::Linear;
 use workon_sim::{
     World,
-    http::{GITHUB_TOKEN, Server},
+    http::{GITHUB_TOKEN, LINEAR_KEY, Server},
 };
 
 /// A served world, with the real adapters pointed at it.
@@ -32,5 +34,13 @@ impl Rig {
             Settings::unpaced(),
         )?;
         Ok(Self { world, server, github })
+    }
+
+    fn linear(&self) -> PortResult<Linear> {
+        Linear::new(
+            &self.server.linear_url(),
+            LINEAR_KEY.into(),
+            Arc::new(self.world.clock().clone()),
+        )
     }
 }

@@ -1,12 +1,15 @@
 //! Quota, faults and webhooks.
 
+use std::collections::BTreeSet;
+
 use axum::{Router, body::Bytes, http::HeaderMap, routing::post};
 use tokio::{net::TcpListener, sync::mpsc};
 use workon_core::{
     id::PrNumber,
-    ports::{ErrorKind, Forge, ForgeFeed},
+    ports::{Clock, ErrorKind, Forge, ForgeFeed},
 };
-use workon_github::webhook;
+use workon_github::webhook as github;
+use workon_linear::webhook as linear;
 use workon_sim::{
     Job,
     http::{Counts, HttpFault, Service},
@@ -68,22 +71,31 @@ async fn both_kinds_of_limit_reach_the_caller() -> Outcome {
 #[tokio::test]
 async fn webhooks_are_signed_and_boil_down_to_the_worlds_signals() -> Outcome {
     let Rig { world, server, .. } = Rig::new().await?;
-    let (sender, mut received) = mpsc::unbounded_channel();
+    let ((sender, mut received), clock) = (mpsc::unbounded_channel(), world.clock().clone());
     let hook = post(async move |headers: HeaderMap, body: Bytes| {
         let header = |name| headers.get(name).and_then(|value| value.to_str().ok());
-        let (signature, event) = (header(webhook::SIGNATURE_HEADER), header(webhook::EVENT_HEADER));
-        let _ =
-            sender.send(webhook::receive(&"secret".into(), signature, event.unwrap_or(""), &body));
+        let secret = "secret".into();
+        let _ = sender.send(match header(github::EVENT_HEADER) {
+            Some(event) => {
+                github::receive(&secret, header(github::SIGNATURE_HEADER), event, &body).ok()
+            }
+            None => {
+                linear::receive(&secret, header(linear::SIGNATURE_HEADER), clock.now(), &body).ok()
+            }
+        });
     });
     let listener = TcpListener::bind("127.0.0.1:0").await?;
-    server.send_github_webhooks(&format!("http://{}", listener.local_addr()?), "secret");
+    let url = format!("http://{}", listener.local_addr()?);
+    server.send_github_webhooks(&url, "secret");
+    server.send_linear_webhooks(&url, "secret");
     tokio::spawn(axum::serve(listener, Router::new().fallback(hook)).into_future());
 
     world.repo().open_pr("feat/a").check(Job::passed("test"));
-    let signals = world.take_signals();
-    assert_eq!(signals.len(), 3);
-    for signal in signals {
-        assert_eq!(received.recv().await, Some(Ok(vec![signal])));
+    world.ticket("Add a code");
+    let mut signals = BTreeSet::new();
+    for _ in 0..4 {
+        signals.extend(received.recv().await.flatten().ok_or("a delivery was refused")?);
     }
+    assert_eq!(signals, BTreeSet::from_iter(world.take_signals()));
     Ok(())
 }

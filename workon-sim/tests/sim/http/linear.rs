@@ -1,0 +1,89 @@
+//! The Linear adapter.
+
+use workon_core::{
+    facts::{StateKind, TicketChanges},
+    id::WriteKey,
+    ports::{ErrorKind, Intake, Tracker, TrackerFeed},
+};
+use workon_sim::{ROBOT, conformance, http::HttpFault};
+
+use super::Rig;
+use crate::{Outcome, SECOND};
+
+#[tokio::test]
+async fn it_conforms() -> Outcome {
+    let rig = Rig::new().await?;
+    Ok(conformance::tracker(&rig.linear()?, &rig.world.ticket("Add a code").key()).await?)
+}
+
+#[tokio::test]
+async fn a_ticket_reads_the_same() -> Outcome {
+    let rig = Rig::new().await?;
+    let (world, linear) = (&rig.world, rig.linear()?);
+    world.team("601F", &[("Open", StateKind::Unstarted), ("QA", StateKind::Started)]);
+    let ticket = world.ticket("Add \"a\" code").describe("Ünïcode\n").assign("ana");
+    let first_key = ticket.move_to("In Progress").key();
+    for (n, author) in ["ana", ROBOT, "guest", "slack[bot]"].iter().cycle().take(230).enumerate() {
+        ticket.comment(author, &format!("Comment {n}")).label(&format!("label {n}"));
+        ticket.link("A link", &format!("https://example.com/{n}"));
+    }
+    linear.comment(&ticket.id(), &WriteKey::new("key"), "Ours.").await?;
+    ticket.move_to_team("601F").archive();
+
+    let [mut real, mut model] =
+        [linear.ticket(&first_key, Some(&ticket.id())).await?, ticket.facts()];
+    // The ports promise no order of links.
+    for ticket in [&mut real, &mut model] {
+        ticket.links.sort_by(|a, b| a.url.cmp(&b.url));
+    }
+    assert_eq!(real, model);
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_feed_finds_the_same() -> Outcome {
+    let rig = Rig::new().await?;
+    let (world, linear, model) = (&rig.world, rig.linear()?, rig.world.process().tracker_feed());
+    let tickets: Vec<_> = (0..300).map(|n| world.ticket(&format!("Ticket {n}"))).collect();
+    world.advance(600 * SECOND);
+    // The adapter may repeat what changed in the minute before the newest change that it has seen.
+    world.ticket("The newest");
+    let start = (linear.poll(None, None).await?.cursor, model.poll(None, None).await?.cursor);
+
+    tickets[..120].iter().for_each(|ticket| drop(ticket.label("WorkOn").prioritize(2)));
+    tickets[120..190].iter().for_each(|blocker| drop(tickets[0].blocked_by(blocker)));
+    tickets[190..].iter().for_each(|ticket| drop(ticket.comment("bo", "Hello")));
+    tickets[1].archive();
+    tickets[2].move_to("Done");
+    tickets[3].assign(ROBOT);
+    let intake = Intake { label: "workon".into(), states: vec!["todo".into(), "Ready".into()] };
+    let sorted = |TicketChanges { mut changed, mut candidates, .. }| {
+        changed.sort();
+        candidates.sort_by(|a, b| a.ticket.id.cmp(&b.ticket.id));
+        (changed, candidates)
+    };
+    let expected = sorted(model.poll(Some(&start.1), Some(&intake)).await?);
+    assert_eq!((expected.0.len(), expected.1.len()), (230, 118));
+    assert_eq!(sorted(linear.poll(Some(&start.0), Some(&intake)).await?), expected);
+
+    let ids: Vec<_> = tickets[..100].iter().map(|ticket| ticket.id()).collect();
+    let mut pulses = linear.pulses(&ids).await?;
+    pulses.sort_by(|a, b| a.id.cmp(&b.id));
+    assert_eq!(pulses, model.pulses(&ids).await?);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_lost_answer_makes_no_second_comment_and_a_limit_is_not_a_miss() -> Outcome {
+    let rig = Rig::new().await?;
+    let (ticket, linear, key) = (rig.world.ticket("Add a code"), rig.linear()?, WriteKey::new("k"));
+    rig.server.traffic().once(|exchange| exchange.write, HttpFault::Drop);
+    let _ = linear.comment(&ticket.id(), &key, "Once.").await;
+    linear.comment(&ticket.id(), &key, "Once.").await?;
+    assert_eq!(ticket.our_comments(), ["Once."]);
+
+    rig.server.traffic().once(|_| true, HttpFault::RateLimit(600 * SECOND));
+    let kind = linear.ticket(&ticket.key(), None).await.err().map(|error| error.kind);
+    assert!(matches!(kind, Some(ErrorKind::Limited(_))), "{kind:?}");
+    Ok(())
+}
