@@ -8,7 +8,7 @@ use crate::{
     engine::{Fault, Session},
     facts::{Link, PrState, Reaction, Snapshot},
     id::{CommentId, Digest, PrRef, Sha, ThreadId, TicketId, WriteKey},
-    item::{Cause, Mark, Place},
+    item::{Block, Cause, Mark, Place},
     log::LogKind,
     ports::{ErrorKind, PortResult, TicketUpdate},
     rules::posts,
@@ -71,11 +71,12 @@ pub(crate) mod key {
         WriteKey::new(format!("{outcome} {} {at}", place(snapshot)))
     }
 
-    /// `head` tells pull requests apart, and the service scopes the key to its ticket or thread.
-    pub fn escalation(cause: Cause, head: Option<&Sha>, mark: &Mark) -> WriteKey {
+    /// The head tells pull requests apart, and the service scopes the key to its ticket or thread.
+    pub fn escalation(cause: Cause, block: &Block, mark: &Mark) -> WriteKey {
+        let head = block.head.as_ref().map_or("", Sha::as_str);
         let last_answer = mark.last_answer.as_deref().unwrap_or_default();
         let wording = mark.wording.as_ref().map_or("", Digest::as_str);
-        notice(&cause.to_string(), &[head.map_or("", Sha::as_str), last_answer, wording])
+        notice(&cause.to_string(), &[head, block.subject.as_str(), last_answer, wording])
     }
 
     pub fn notice(kind: &str, facts: &[&str]) -> WriteKey {

@@ -46,10 +46,15 @@ pub(super) enum Setback {
     Failed(String),
 }
 
-/// The report to give while all agent work is paused.
-pub(crate) async fn paused(s: &Session<'_>) -> PortResult<Option<Report>> {
-    let pause = stored_pause(s).await?.filter(|pause| pause.until > s.now());
-    Ok(pause.map(|pause| Noop::UsageLimit.because(pause.reason).until(pause.until)))
+/// The report to give while all agent work is paused, by a usage limit or by the day's cost.
+pub(crate) async fn paused(s: &mut Session<'_>) -> Result<Option<Report>, Fault> {
+    if let Some(pause) = stored_pause(s).await?.filter(|pause| pause.until > s.now()) {
+        return Ok(Some(Noop::UsageLimit.because(pause.reason).until(pause.until)));
+    }
+    match over_daily_cap(s).await? {
+        Some(reason) => pause(s, reason, None).await.map(Some),
+        None => Ok(None),
+    }
 }
 
 /// Takes an agent slot, or says what stands in the way of a run.
@@ -72,12 +77,9 @@ pub(crate) async fn clear_to_run(
     }
     s.ports.agent.ready().await?;
     // The slot comes first, since the run that frees it may be the one that meets a limit.
-    if let Some(report) = take_slot(s).await?.or(paused(s).await?) {
-        return Ok(Some(report));
-    }
-    match over_daily_cap(s).await? {
-        Some(reason) => pause(s, reason, None).await.map(Some),
-        None => Ok(None),
+    match take_slot(s).await? {
+        None => paused(s).await,
+        busy => Ok(busy),
     }
 }
 

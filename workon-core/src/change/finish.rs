@@ -26,8 +26,8 @@ pub(super) fn landed(s: &mut Session<'_>, job: &Job, draft: &Draft, is_head: boo
     if job.work == Work::Implement {
         handlers::implement::propose(s, &draft.verdict);
     }
-    if let Work::Sync { .. } = job.work {
-        s.item.unblock(Cause::Conflict);
+    if let Work::Sync { .. } | Work::FixCi { .. } = job.work {
+        s.item.unblock(job.work.cause());
     }
     s.log(LogKind::Info, text::pushed(&job.work, &draft.commit));
     answering(s, job, draft, true)

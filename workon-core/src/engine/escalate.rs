@@ -31,6 +31,8 @@ impl Session<'_> {
         self.admitted = true;
         let summary = self.line(&what.summary);
         match self.item.blocks.get_mut(&cause) {
+            // Its message may have landed, and is found again by the subject that it was for.
+            Some(block) if block.unsent.is_some() => {}
             Some(block) => (block.summary, block.subject) = (summary.clone(), subject),
             None => {
                 let message =
@@ -92,7 +94,7 @@ impl Session<'_> {
                 Some(mark) => mark,
                 None => self.said().await?.mark,
             };
-            let key = key::escalation(cause, block.head.as_ref(), &mark);
+            let key = key::escalation(cause, &block, &mark);
             block.mark = Some(mark);
             self.item.blocks.insert(cause, block.clone());
             self.save().await?;

@@ -28,6 +28,9 @@ const MAX_LOGS: usize = 20;
 pub(crate) async fn run(s: &mut Session<'_>, scene: &Scene) -> Handled {
     let (snapshot, pr) = (&*scene.snapshot, &scene.snapshot.pr);
     let CiVerdict::Red { failed, .. } = &scene.ci else {
+        if snapshot.checks.all.iter().any(|check| triage::is_rerunning(check, &s.item.budgets)) {
+            return Ok(not_yet(s, "its rerun has not finished"));
+        }
         return Ok(
             Noop::CheckAlreadyPassed.because(format!("nothing is red: {}", text::ci(&scene.ci)))
         );

@@ -21,6 +21,8 @@ const NOTICES: &[&str] = &[
 ];
 const ALL_CLEAR: &str = "didn't find any major issues";
 const REFUSAL: &str = "to use codex here";
+/// CodeRabbit hides this in a reply that accepts the answer to its finding.
+const SATISFIED: &str = "<review_comment_addressed>";
 const OPENING: usize = 300;
 
 /// Lines that a bot puts in the body of every review.
@@ -39,6 +41,7 @@ const ASIDES: &[&str] = &[
     "review info",
     "additional comments",
     "prompt for all review comments",
+    "fix all issues with ai agents",
     "autofix",
 ];
 
@@ -60,7 +63,7 @@ pub(crate) fn is_notice(kind: FeedbackKind, body: &str) -> bool {
                     || body.contains("walkthrough_start")
             }
             FeedbackKind::Body => is_overview(opening, &body) || !has_substance(&body),
-            FeedbackKind::Review => false,
+            FeedbackKind::Review => html_comments(&body).any(|it| it.contains(SATISFIED)),
         }
 }
 

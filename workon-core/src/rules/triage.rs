@@ -104,6 +104,11 @@ pub(crate) fn rerun_is_pending(check: &Check, budgets: &Budgets) -> bool {
     record(check, budgets).is_some_and(|record| record.failure == failure(check) && landed(record))
 }
 
+/// Whether it is the unfinished attempt that a rerun started.
+pub(crate) fn is_rerunning(check: &Check, budgets: &Budgets) -> bool {
+    check.conclusion.is_none() && record(check, budgets).is_some()
+}
+
 fn record<'a>(check: &Check, budgets: &'a Budgets) -> Option<&'a RerunRecord> {
     let run = check.run()?;
     budgets.reruns.iter().rfind(|record| record.run == run.id && record.name == check.name)
