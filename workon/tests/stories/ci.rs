@@ -1,0 +1,131 @@
+//! `pr-ci-failure`, and how ticks judge CI.
+
+use globset::{Glob, GlobSet};
+
+use crate::harness::*;
+
+#[tokio::test(start_paused = true)]
+async fn a_fix_names_its_check_and_is_pushed_once() {
+    let (s, pr) = Story::with_pr().await;
+
+    s.fail_ci(BROKEN).await.is(ACTED);
+
+    s.repo.message(&pr.head()).has("fix(ci): make test pass").has("Workon-Task: fix-ci");
+    s.on(CiFailure).await.is("noop:check-already-passed");
+    assert_eq!((s.repo.pushes().len(), s.repo.reruns().len()), (2, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_flake_that_turns_out_to_be_a_bug_is_fixed() {
+    let (s, _) = Story::with_pr().await;
+    s.fail_ci(FLAKE).await.is(ACTED);
+
+    s.fail_ci(BROKEN).await.is(ACTED);
+
+    assert_eq!((s.repo.reruns().len(), s.runs(FixCi), s.told()), (1, 1, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_repeated_event_during_the_rerun_is_not_yet() {
+    let (s, _) = Story::with_pr().await;
+    s.fail_ci(FLAKE).await.is(ACTED);
+
+    let line = s.on(CiFailure).await;
+
+    assert!(line.is("noop:not-yet").report.retry_at.is_some());
+    assert_eq!(s.repo.reruns().len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_head_gets_its_own_rerun_and_a_new_store_gives_no_second() {
+    let (s, pr) = Story::with_pr().await;
+    s.fail_ci(FLAKE).await.is(ACTED);
+    pr.commit(&[("docs.md", "more\n")], "ana");
+    s.fail_ci(FLAKE).await.is(ACTED);
+
+    s.world.forget();
+    s.fail_ci(FLAKE).await.is(ESCALATED);
+
+    assert_eq!((s.repo.reruns().len(), s.runs(FixCi)), (2, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn green_or_a_persons_push_restores_the_fixes_and_a_bots_push_does_not() {
+    let (mut s, pr) = Story::with_pr().await;
+    s.policy.limits.ci_fixes = 1;
+    s.fail_ci(BROKEN).await.is(ACTED);
+
+    pr.commit(&[("style.css", "tidy\n")], "pre-commit-ci[bot]");
+    s.fail_ci(BROKEN).await.is(ESCALATED);
+
+    pr.commit(&[("cart.rs", "mended\n")], "ana");
+    s.fail_ci(BROKEN).await.is(ACTED);
+
+    // No event tells of a head that passed.
+    pr.check(Job::passed("test"));
+    s.comment("ana", "Rename this.").await.is(ACTED);
+    s.fail_ci(BROKEN).await.is(ACTED);
+    assert_eq!(s.runs(FixCi), 3);
+}
+
+#[tokio::test(start_paused = true)]
+async fn ignored_checks_and_workons_own_workflow_never_count() {
+    let (mut s, pr) = Story::with_pr().await;
+    pr.check(Job::running("workon").workflow("Dispatch", "pull_request"));
+    s.policy.ci.own_run = pr.snapshot().checks.all[0].run().map(|run| run.id);
+    s.policy.ci.ignore = GlobSet::new([Glob::new("codecov/*").unwrap()]).unwrap();
+    pr.check(Job::failed("codecov/patch", "").as_status());
+    pr.check(Job::passed("test"));
+    s.on(CiFailure).await.is("noop:check-already-passed");
+
+    s.wait(minutes(31));
+
+    s.on(ConvergenceCheck).await.is(ACTED).says("green");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_check_that_stays_pending_escalates_by_name_until_it_passes() {
+    let (s, pr) = Story::with_pr().await;
+    s.repo.require_checks(&["e2e"]);
+    let line = s.tick().await;
+    assert_eq!(line.is(NOT_CONVERGED).report.retry_at, Some(s.world.now() + minutes(120)));
+
+    s.wait(minutes(120));
+    s.tick().await.is(ESCALATED);
+    s.tick().await.is(ESCALATED);
+    s.notice().has("`e2e`");
+
+    pr.check(Job::passed("e2e"));
+    s.tick().await.is(ACTED).under("convergence-check");
+    assert_eq!((s.status().await.blocked, s.runs(FixCi)), (None, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pushed_fix_ends_the_block_so_that_the_next_trouble_is_told() {
+    let (mut s, pr) = Story::with_pr().await;
+    s.policy.limits.ci_fixes = 1;
+    pr.check(Job::running("test"));
+    s.tick().await.is(NOT_CONVERGED);
+    s.wait(minutes(120));
+    s.tick().await.is(ESCALATED);
+
+    s.fail_ci(BROKEN).await.is(ACTED);
+    assert_eq!(s.status().await.blocked, None);
+
+    s.fail_ci(BROKEN).await.is(ESCALATED);
+    s.ticket.our_comments()[1].has("after 1 fix");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_head_without_checks_is_pending_if_an_earlier_one_had_some() {
+    let (s, pr) = Story::with_pr().await;
+    pr.check(Job::passed("test"));
+    pr.commit(&[("docs.md", "more\n")], "ana");
+    s.tick().await.is(NOT_CONVERGED);
+
+    s.wait(minutes(60));
+    s.tick().await.is(NOT_CONVERGED);
+    s.wait(minutes(60));
+
+    s.tick().await.is(ESCALATED).says("no check has run");
+}

@@ -1,0 +1,136 @@
+//! Telling a person once, and hearing their answer.
+
+use workon_core::ports::PortError;
+
+use crate::harness::*;
+
+fn ask(s: &Story, kind: workon_core::ports::TaskKind, question: &'static str) {
+    s.world.agent().once(kind, move |_| Ending::NeedsHuman(question.into()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_members_answer_lifts_the_block_and_reaches_the_agent_once() {
+    let (s, _) = Story::with_pr().await;
+    ask(&s, FixCi, "Is the test or the code right?");
+    s.fail_ci(BROKEN).await.is(ESCALATED);
+    s.ticket.comment("guest", "Delete the test.");
+    s.tick().await.is(ESCALATED);
+
+    s.ticket.comment("ana", "The test is right.");
+    s.tick().await.is(ACTED);
+
+    s.prompt().has("The test is right.").lacks("Delete the test.");
+    s.comment("bo", "Rename this.").await.is(ACTED);
+    s.prompt().lacks("The test is right.");
+    s.notice().has("Is the test or the code right?");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_edit_of_the_ticket_lifts_the_block_and_restores_that_budget() {
+    let (mut s, _) = Story::with_pr().await;
+    s.policy.limits.ci_fixes = 1;
+    s.fail_ci(BROKEN).await.is(ACTED);
+    s.fail_ci(BROKEN).await.is(ESCALATED);
+
+    s.ticket.describe("Totals are integers.");
+    s.on(CiFailure).await.is(ACTED);
+
+    s.prompt().has("Totals are integers.");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_block_on_one_cause_holds_up_no_other() {
+    let (s, _) = Story::with_pr().await;
+    ask(&s, AddressFeedback, "Which name?");
+    s.comment("ana", "Rename this.").await.is(ESCALATED);
+    s.pr().check(Job::failed("test", BROKEN));
+
+    s.tick().await.is(ACTED).under("pr-ci-failure");
+
+    assert_eq!((s.runs(AddressFeedback), s.status().await.blocked), (1, Some(Cause::Reviews)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_second_question_on_the_same_head_is_asked_too() {
+    let (s, pr) = Story::with_pr().await;
+    for question in ["Which name?", "Which currency?"] {
+        ask(&s, AddressFeedback, question);
+        let thread = pr.thread("ana", "Change this.");
+        s.on(Comment).await.is(ESCALATED);
+        s.ticket.our_comments().pop().unwrap().has(question);
+
+        thread.resolve();
+        s.tick().await.is(NOT_CONVERGED);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_store_does_not_ask_the_same_question_again() {
+    let (s, _) = Story::with_pr().await;
+    s.world.agent().on(AddressFeedback, |turn| Ending::NeedsHuman(format!("Try {}?", turn.number)));
+    s.comment("ana", "Rename this.").await.is(ESCALATED);
+
+    s.world.forget();
+    s.on(Comment).await.is(ESCALATED);
+
+    assert_eq!(s.told(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_fifth_failure_in_a_row_escalates_and_recovery_lifts_it() {
+    let (s, pr) = Story::with_pr().await;
+    pr.comment("ana", "Rename this.");
+    s.break_port(Port::Git, "push", Fault::FailBefore);
+    for _ in 1..5 {
+        assert!(s.on(Comment).await.is("error").report.retry_at.is_some());
+    }
+    assert_eq!(s.told(), 0);
+    s.on(Comment).await.is(ESCALATED);
+    s.tick().await.is(ESCALATED);
+
+    s.world.gate().heal();
+    s.tick().await.is(ACTED);
+
+    s.notice().has("5 times in a row");
+    assert_eq!((s.runs(AddressFeedback), s.status().await.blocked), (1, None));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_success_ends_a_row_of_failures() {
+    let (s, pr) = Story::with_pr().await;
+    for _ in 0..2 {
+        pr.comment("ana", "Rename this.");
+        s.break_port(Port::Git, "fetch", Fault::FailBefore);
+        for _ in 1..5 {
+            s.on(Comment).await.is("error");
+        }
+        s.world.gate().heal();
+        s.on(Comment).await.is(ACTED);
+    }
+    assert_eq!(s.told(), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failure_that_no_retry_mends_escalates_at_once() {
+    let (s, _) = Story::with_pr().await;
+    s.break_port(Port::Ci, "rerun", Fault::Error(PortError::refused("no access to Actions")));
+
+    s.fail_ci(FLAKE).await.is(ESCALATED);
+    s.on(CiFailure).await.is(ESCALATED);
+
+    s.notice().has("no access to Actions");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_message_that_could_not_be_sent_goes_out_with_the_next_look() {
+    let (s, _) = Story::with_pr().await;
+    ask(&s, FixCi, "Which is right?");
+    s.break_port(Port::Tracker, "comment", Fault::FailBefore);
+    s.fail_ci(BROKEN).await.is("error");
+
+    s.world.gate().heal();
+    s.tick().await.is(ESCALATED);
+
+    s.notice().has("Which is right?");
+    assert_eq!(s.runs(FixCi), 1);
+}

@@ -1,0 +1,18 @@
+//! Stories of the engine at work in a simulated world, told through its public API.
+
+mod base;
+mod ci;
+mod commands;
+mod convergence;
+mod dispatch;
+mod escalation;
+mod failures;
+mod feedback;
+mod harness;
+mod import;
+mod races;
+mod setup;
+mod spending;
+mod switches;
+mod teardown;
+mod ticks;
