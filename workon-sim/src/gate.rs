@@ -1,11 +1,14 @@
 //! The one gate that every in-memory port call passes: it records calls and injects faults.
 
-use std::{sync::Mutex, time::Duration};
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use workon_core::ports::PortError;
 
 use crate::{
-    World,
+    Process, World,
     faults::{Faults, Predicate},
     lock,
 };
@@ -85,9 +88,12 @@ pub struct Gate(Mutex<Plan>);
 struct Plan {
     calls: Vec<Call>,
     faults: Faults<Call, Fault>,
+    struck: Vec<(Call, Fault)>,
     interludes: Vec<(Predicate<Call>, Interlude)>,
+    watcher: Option<Watcher>,
 }
 
+type Watcher = Arc<dyn Fn(&Process, Call) + Send + Sync>;
 type Interlude = Box<dyn FnOnce(&World) + Send>;
 
 impl Gate {
@@ -99,6 +105,11 @@ impl Gate {
     /// How many calls there have been, which is the index of the next.
     pub fn count(&self) -> usize {
         lock(&self.0).calls.len()
+    }
+
+    /// Every call that a fault has struck, in order.
+    pub fn struck(&self) -> Vec<(Call, Fault)> {
+        lock(&self.0).struck.clone()
     }
 
     /// Strikes the call with this index.
@@ -130,13 +141,24 @@ impl Gate {
         lock(&self.0).interludes.push((Box::new(when), Box::new(act)));
     }
 
+    /// Tells `watcher` of each later call as soon as it has taken effect.
+    pub(crate) fn watch(&self, watcher: impl Fn(&Process, Call) + Send + Sync + 'static) {
+        lock(&self.0).watcher = Some(Arc::new(watcher));
+    }
+
+    pub(crate) fn took_effect(&self, process: &Process, call: Call) {
+        let watcher = lock(&self.0).watcher.clone();
+        watcher.inspect(|watcher| watcher(process, call));
+    }
+
     /// Records a call under the next index, and gives the fault that strikes it.
-    pub(crate) fn admit(&self, world: &World, mut call: Call) -> Option<Fault> {
+    pub(crate) fn admit(&self, world: &World, call: &mut Call) -> Option<Fault> {
         let mut plan = lock(&self.0);
         call.index = plan.calls.len();
-        plan.calls.push(call);
-        let due: Vec<_> = plan.interludes.extract_if(.., |(when, _)| when(&call)).collect();
-        let fault = plan.faults.strike(&call);
+        plan.calls.push(*call);
+        let due: Vec<_> = plan.interludes.extract_if(.., |(when, _)| when(call)).collect();
+        let fault = plan.faults.strike(call);
+        plan.struck.extend(fault.clone().map(|fault| (*call, fault)));
         drop(plan);
         due.into_iter().for_each(|(_, act)| act(world));
         fault

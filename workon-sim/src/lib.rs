@@ -31,8 +31,10 @@ mod clock;
 pub mod conformance;
 mod faults;
 mod gate;
+pub mod history;
 #[cfg(feature = "http")]
 pub mod http;
+pub mod invariants;
 mod memory;
 #[cfg(feature = "http")]
 pub mod model;

@@ -102,8 +102,8 @@ impl Process {
         // A real call lets other tasks run, so concurrent drivers must interleave here too.
         tokio::task::yield_now().await;
         self.survive().await;
-        let call = Call { index: 0, process: self.id(), port, method, write };
-        let fault = self.world.gate().admit(&self.world, call);
+        let mut call = Call { index: 0, process: self.id(), port, method, write };
+        let fault = self.world.gate().admit(&self.world, &mut call);
         let message = |what| format!("{port:?}::{method} {what} (simulated)");
         match &fault {
             Some(Fault::FailBefore) => return Err(PortError::transient(message("failed"))),
@@ -118,6 +118,9 @@ impl Process {
         }
         self.survive().await;
         let result = effect.await;
+        if result.is_ok() {
+            self.world.gate().took_effect(self, call);
+        }
         if fault == Some(Fault::CrashAfter) {
             self.kill();
         }

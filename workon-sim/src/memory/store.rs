@@ -67,6 +67,18 @@ impl MemoryStore {
         Self { process: Arc::new(()), ..self.clone() }
     }
 
+    /// The epoch of this process's claim on an item, if it has one.
+    pub(crate) fn item_lease(&self) -> Option<u64> {
+        let data = lock(&self.data);
+        let mine = data.claims.iter().filter(|(_, it)| Arc::ptr_eq(&it.process, &self.process));
+        mine.filter(|(name, _)| name.starts_with("item/")).map(|(_, claim)| claim.epoch).max()
+    }
+
+    /// The history of every item.
+    pub(crate) fn log_entries(&self) -> Vec<LogEntry> {
+        lock(&self.data).logs.values().flatten().cloned().collect()
+    }
+
     pub(crate) fn abandon_claims(&self) {
         lock(&self.data).claims.retain(|_, claim| !Arc::ptr_eq(&claim.process, &self.process));
     }

@@ -1,0 +1,230 @@
+//! Playing a history against whatever drives the engine.
+
+use std::{
+    iter,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use workon_core::{
+    Engine, Look,
+    event::{Event, EventKind, PrEvent},
+    facts::PrState,
+    policy::Policy,
+    ports::Clock,
+    target::Target,
+};
+
+use super::{Delivery, History, PATIENCE, Step, cast::Cast, programs};
+use crate::{
+    Fault, Process, World,
+    invariants::{End, Invariant, Violation, Witness},
+    lock,
+};
+
+/// No history has this much to do, so a driver that is still busy never stops.
+const MAX_ROUNDS: usize = 100;
+/// No call takes this long, so one that does never returns.
+const HANG: Duration = Duration::from_secs(3600);
+
+/// What makes an engine look, in one process. Each method is dropped when the process dies.
+#[async_trait]
+pub trait Driver: Send + Sync + 'static {
+    /// Hears of an event.
+    async fn deliver(&self, event: &Event);
+
+    /// Looks at a ticket that it tracks, unprompted.
+    async fn look(&self, ticket: &Target);
+
+    /// Runs beside the history for as long as the process lives, as a daemon does.
+    async fn run(&self) {}
+}
+
+/// Drives as `workon event` and `workon tick` do.
+#[async_trait]
+impl Driver for Engine {
+    async fn deliver(&self, event: &Event) {
+        self.handle(event).await;
+    }
+
+    async fn look(&self, ticket: &Target) {
+        // A refusal changes nothing, and the next look tries again.
+        _ = self.tick(ticket, &Look::default()).await;
+    }
+}
+
+/// What a history left behind.
+pub struct Played {
+    /// The world, with every process ended.
+    pub world: World,
+    witness: Witness,
+}
+
+impl Played {
+    /// Fails with the first breach of any invariant.
+    pub fn check(&self) -> Result<(), Violation> {
+        Invariant::ALL.into_iter().try_for_each(|invariant| self.holds(invariant))
+    }
+
+    /// Fails with the first breach of this invariant.
+    pub fn holds(&self, invariant: Invariant) -> Result<(), Violation> {
+        self.witness.check(&self.world, invariant)
+    }
+
+    /// What people see now that it is over.
+    pub fn end(&self) -> End {
+        self.witness.end(&self.world)
+    }
+}
+
+impl History {
+    /// Plays it in a new world. `start` makes a process's driver, at first and after each crash.
+    ///
+    /// Call it in a runtime whose time is paused.
+    pub async fn play<D: Driver>(&self, start: impl Fn(&Process, Policy) -> D) -> Played {
+        let (world, policy) = (World::new(), self.setting.policy());
+        let cast = Arc::new(Mutex::new(Cast::new(&world, self.setting)));
+        programs::install(&cast);
+        let witness = Witness::attach(&world, policy.limits, self.setting.secrets);
+        let ready = lock(&cast).event(EventKind::TicketReady(None));
+        let mut stage = Stage { world, cast, witness, ready, policy, start, running: [None, None] };
+        for step in self.steps.iter().chain([&Step::Rest]) {
+            stage.take(step).await;
+        }
+        stage.world.kill();
+        stage.witness.close(stage.world.now());
+        Played { world: stage.world, witness: stage.witness }
+    }
+}
+
+struct Stage<S, D> {
+    world: World,
+    cast: Arc<Mutex<Cast>>,
+    witness: Witness,
+    ready: Event,
+    policy: Policy,
+    start: S,
+    running: [Option<(Process, Arc<D>)>; 2],
+}
+
+impl<D: Driver, S: Fn(&Process, Policy) -> D> Stage<S, D> {
+    async fn take(&mut self, step: &Step) {
+        let gate = self.world.gate();
+        match *step {
+            Step::Do(deed, delivery) => {
+                let event = lock(&self.cast).perform(deed);
+                self.send(event, delivery).await;
+            }
+            Step::Meanwhile(deed) => lock(&self.cast).meanwhile.push(deed),
+            Step::Agent(behaviour, runs) => {
+                lock(&self.cast).behaviours.extend(iter::repeat_n(behaviour, runs));
+            }
+            Step::Wait(minutes, delivery) => {
+                self.world.clock().sleep(Duration::from_secs(60 * minutes)).await;
+                let event = lock(&self.cast).pr_event(PrEvent::CiFailure);
+                self.send(event.filter(|_| Witness::is_red(&self.world)), delivery).await;
+            }
+            Step::Tick => self.tick().await,
+            Step::Flush => {
+                let late = std::mem::take(&mut lock(&self.cast).late);
+                for event in late.into_iter().rev() {
+                    self.send(Some(event), Delivery::Once).await;
+                }
+            }
+            Step::Rest => self.rest().await,
+            Step::Fault(after, ref fault) => gate.at(gate.count() + after, fault.clone()),
+            Step::Outage(port, calls) => {
+                (0..calls).for_each(|_| gate.once(move |it| it.port == port, Fault::FailBefore));
+            }
+            Step::DeleteStore => {
+                self.world.kill();
+                self.world.store().wipe();
+                self.witness.excuse_budgets();
+            }
+            Step::NewMachine => {
+                self.world.kill();
+                self.world.forget();
+                self.witness.excuse_budgets();
+                self.witness.excuse_work();
+            }
+        }
+    }
+
+    async fn send(&mut self, event: Option<Event>, delivery: Delivery) {
+        let Some(event) = event else { return };
+        if matches!(delivery, Delivery::Late | Delivery::Twice) {
+            lock(&self.cast).late.push(event.clone());
+        }
+        match delivery {
+            Delivery::Lost | Delivery::Late => {}
+            Delivery::Once | Delivery::Twice => {
+                let (process, driver) = self.driver(0);
+                self.attend(&process, driver.deliver(&event)).await;
+            }
+            Delivery::Raced => {
+                let ((one, first), (other, second)) = (self.driver(0), self.driver(1));
+                let ticket = Target::Ticket(event.ticket.clone());
+                tokio::join!(
+                    self.attend(&one, first.deliver(&event)),
+                    self.attend(&other, async {
+                        second.look(&ticket).await;
+                        second.deliver(&event).await;
+                    }),
+                );
+            }
+        }
+    }
+
+    /// No tick finds a ticket that the store has never heard of, so that takes an event.
+    async fn tick(&mut self) {
+        if self.world.store().records().is_empty() {
+            let event = {
+                let cast = lock(&self.cast);
+                let ended = cast.pr().is_some_and(|pr| pr.state() != PrState::Open);
+                cast.pr_event(PrEvent::ConvergenceCheck).filter(|_| ended)
+            };
+            return self.send(event.or(Some(self.ready.clone())), Delivery::Once).await;
+        }
+        let (process, driver) = self.driver(0);
+        self.attend(&process, driver.look(&Target::Ticket(self.ready.ticket.clone()))).await;
+    }
+
+    /// A look may only start a wait, so it takes two idle ones in a row to show that all is done.
+    async fn rest(&mut self) {
+        let (mut idle, mut before) = (0, self.activity());
+        for _ in 0..MAX_ROUNDS {
+            self.tick().await;
+            self.world.clock().sleep(PATIENCE).await;
+            let now = self.activity();
+            idle = if std::mem::replace(&mut before, now) == now { idle + 1 } else { 0 };
+            if idle == 2 {
+                return;
+            }
+        }
+        self.witness.note_endless(format!("it was still busy after {MAX_ROUNDS} ticks"));
+    }
+
+    fn activity(&self) -> usize {
+        self.witness.writes() + self.world.gate().struck().len()
+    }
+
+    async fn attend(&self, process: &Process, call: impl Future<Output = ()>) {
+        if tokio::time::timeout(HANG, process.run(call)).await.is_err() {
+            self.witness.note_endless("a call had not returned after an hour".into());
+            process.kill();
+        }
+    }
+
+    fn driver(&mut self, nth: usize) -> (Process, Arc<D>) {
+        self.running[nth].take_if(|(process, _)| process.is_dead());
+        let started = self.running[nth].get_or_insert_with(|| {
+            let process = self.world.process();
+            let driver = Arc::new((self.start)(&process, self.policy.clone()));
+            let started = (process.clone(), driver.clone());
+            tokio::spawn(async move { process.run(driver.run()).await });
+            started
+        });
+        started.clone()
+    }
+}

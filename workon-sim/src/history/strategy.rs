@@ -1,0 +1,134 @@
+//! Random histories, for [`proptest`](mod@proptest).
+
+use std::time::Duration;
+
+use proptest::{collection::vec, prelude::*, sample::select};
+
+use super::{Author, BaseMove, Behaviour, Build, Deed, Delivery, History, Place, Setting, Step};
+use crate::{Fault, Port};
+
+/// Histories in which people, the agent and delivery do anything, and every port works.
+pub fn any_history() -> impl Strategy<Value = History> {
+    histories(step())
+}
+
+/// The same, with crashes, failures, lost answers, rate limits and outages.
+pub fn faulty_history() -> impl Strategy<Value = History> {
+    histories(prop_oneof![3 => step(), 1 => trouble()])
+}
+
+/// Histories that must end as their [perfected](History::perfected) twins do.
+///
+/// Delivery is unreliable and ports fail. But the agent does its job, no budget runs out, and
+/// nobody does what would make the moment matter, such as merging before workon has answered.
+pub fn comparable_history() -> impl Strategy<Value = History> {
+    let deed = prop_oneof![
+        4 => remark(),
+        1 => (0..4usize).prop_map(Deed::Edit),
+        2 => build().prop_map(Deed::Push),
+        2 => select(&[BaseMove::Clean, BaseMove::Conflicting]).prop_map(Deed::Base),
+    ];
+    // Whether a thread is resolved yet, and so deaf to a reply, depends on the moment.
+    let deed = deed.prop_map(|deed| match deed {
+        Deed::Remark(author, Place::Thread(_)) => Deed::Remark(author, Place::NewThread),
+        deed => deed,
+    });
+    let step = prop_oneof![
+        6 => (deed, delivery()).prop_map(|(deed, delivery)| Step::Do(deed, delivery)),
+        4 => pause(),
+        2 => trouble(),
+    ];
+    let ending = proptest::option::of((select(&[Deed::Merge, Deed::Close]), delivery()));
+    (setting(), vec(step, 0..=8), ending).prop_map(|(setting, steps, ending)| {
+        let ending = ending.map(|(deed, delivery)| [Step::Rest, Step::Do(deed, delivery)]);
+        let steps = [Step::Rest].into_iter().chain(steps).chain(ending.into_iter().flatten());
+        History { setting: Setting { frugal: false, ..setting }, steps: steps.collect() }
+    })
+}
+
+/// Most histories open their pull request at once, since most deeds need one.
+fn histories(step: impl Strategy<Value = Step> + 'static) -> impl Strategy<Value = History> {
+    let step = step.boxed();
+    (setting(), vec(step.clone(), 0..=2), vec(step, 0..=16)).prop_map(|(setting, before, after)| {
+        History { setting, steps: before.into_iter().chain([Step::Tick]).chain(after).collect() }
+    })
+}
+
+fn setting() -> impl Strategy<Value = Setting> {
+    let flags = proptest::array::uniform5(proptest::bool::weighted(0.3));
+    flags.prop_map(|[verify, up_to_date, rebase, frugal, secrets]| Setting {
+        verify,
+        up_to_date,
+        rebase,
+        frugal,
+        secrets,
+    })
+}
+
+/// Any step but a port's failure.
+pub fn step() -> impl Strategy<Value = Step> {
+    use Behaviour::*;
+    let behaviour =
+        select(&[Works, Commits, Sloppy, Useless, Idle, Declines, NeedsHuman, Crashes, Limited]);
+    prop_oneof![
+        40 => (deed(), delivery()).prop_map(|(deed, delivery)| Step::Do(deed, delivery)),
+        20 => pause(),
+        6 => deed().prop_map(Step::Meanwhile),
+        10 => (behaviour, 1..=4usize).prop_map(|(behaviour, runs)| Step::Agent(behaviour, runs)),
+        1 => Just(Step::Agent(Slow, 1)),
+        3 => Just(Step::Rest),
+        3 => select(&[Step::DeleteStore, Step::NewMachine]),
+    ]
+}
+
+/// A port's failure, or a crash.
+pub fn trouble() -> impl Strategy<Value = Step> {
+    use Fault::*;
+    const LIMIT: Fault = RateLimit(Duration::from_secs(60));
+    let fault = select(&[FailBefore, FailAfter, CrashBefore, CrashAfter, LIMIT]);
+    let port = select(&[Port::Forge, Port::Ci, Port::Tracker, Port::Git, Port::Store]);
+    prop_oneof![
+        6 => (0..80usize, fault).prop_map(|(after, fault)| Step::Fault(after, fault)),
+        1 => (port, 1..=6usize).prop_map(|(port, calls)| Step::Outage(port, calls)),
+    ]
+}
+
+/// Anything that a person or a bot does.
+pub fn deed() -> impl Strategy<Value = Deed> {
+    let base = select(&[BaseMove::Clean, BaseMove::Conflicting, BaseMove::Red]);
+    prop_oneof![
+        12 => remark(),
+        3 => (0..4usize).prop_map(Deed::Edit),
+        1 => (0..4usize).prop_map(Deed::Resolve),
+        5 => build().prop_map(Deed::Push),
+        2 => build().prop_map(Deed::BotPush),
+        2 => select(&[Deed::Reword, Deed::Rewind]),
+        6 => base.prop_map(Deed::Base),
+        3 => select(&[Deed::Answer, Deed::Answer, Deed::Heckle]),
+        3 => select(&[Deed::Close, Deed::Reopen, Deed::Reopen, Deed::Merge]),
+    ]
+}
+
+fn remark() -> impl Strategy<Value = Deed> {
+    use {Author::*, Place::*};
+    let author = select(&[Bot, Bot, Person, Person, AccountHolder, Stranger]);
+    let place = select(&[NewThread, Comment, Review, LateThread, Thread(0), Thread(1)]);
+    (author, place).prop_map(|(author, place)| Deed::Remark(author, place))
+}
+
+fn build() -> impl Strategy<Value = Build> {
+    select(&[Build::Green, Build::Red, Build::Red, Build::Flaky, Build::Stuck])
+}
+
+fn delivery() -> impl Strategy<Value = Delivery> {
+    use Delivery::*;
+    select(&[Once, Once, Lost, Late, Twice, Raced])
+}
+
+fn pause() -> impl Strategy<Value = Step> {
+    let wait = (select(&[2, 2, 10, 30]), delivery());
+    prop_oneof![
+        wait.prop_map(|(minutes, delivery)| Step::Wait(minutes, delivery)),
+        select(&[Step::Tick, Step::Tick, Step::Flush]),
+    ]
+}

@@ -1,0 +1,280 @@
+//! One check for each invariant. Each gives the first breach that it finds.
+
+use std::{collections::HashSet, hash::Hash};
+
+use workon_core::{facts::PrState, id::Sha};
+
+use super::{
+    Invariant, SECRET, UNTRUSTED, remarks,
+    truth::{PrTruth, Truth, our_posts},
+    witness::{Effect, Journal, Moment},
+};
+use crate::{
+    Port, PushRecord, World,
+    state::{State, changes},
+};
+
+/// Everything that there is to judge by, once a history has come to rest.
+pub(super) struct Case<'a> {
+    pub world: &'a World,
+    pub state: &'a State,
+    pub journal: &'a Journal,
+    pub now: Truth,
+}
+
+/// What a comment on the ticket says.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Message<'a> {
+    Converged,
+    Merged,
+    Closed,
+    Paused,
+    Escalation(&'a str),
+}
+
+impl<'a> Message<'a> {
+    fn read(text: &'a str) -> Self {
+        match text.lines().next().unwrap_or_default() {
+            line if line.contains(" is ready for a person") => Self::Converged,
+            line if line.contains(" merged into ") && line.starts_with("PR #") => Self::Merged,
+            line if line.contains(" closed without merging") => Self::Closed,
+            line if line.contains(" has paused all agent work") => Self::Paused,
+            _ => Self::Escalation(text),
+        }
+    }
+}
+
+impl Case<'_> {
+    pub fn breach(&self, invariant: Invariant) -> Option<String> {
+        match invariant {
+            Invariant::SameEnd => self.left_undone(),
+            Invariant::NothingAssumed => self.assumed(),
+            Invariant::MadeOnce => self.made_twice(),
+            Invariant::OneDriver => self.journal.unleased.map(|it| format!("{it:?} had no lease")),
+            Invariant::OnePush => self.stray_push(),
+            Invariant::Budgeted => self.overspent().or_else(|| self.silently_stuck()),
+            Invariant::NothingDestroyed => self.dropped_commit().or_else(|| self.lost_work()),
+            Invariant::NothingLeaked => self.leak(),
+            Invariant::TimeIsAPort => self.foreign_time(),
+        }
+    }
+
+    /// Whether the ticket was told that the pull request converged, or ended, as it now is.
+    pub fn is_announced(&self, pr: &PrTruth) -> bool {
+        let tree = |sha| &self.state.commits[sha].tree;
+        self.told().any(|(message, truth)| {
+            let Some(then) = &truth.pr else { return false };
+            match message {
+                Message::Merged | Message::Closed => then.state == pr.state,
+                Message::Converged if pr.state == PrState::Open => {
+                    changes(tree(&then.head), tree(&pr.head)).all(|it| it.0.starts_with("base/"))
+                }
+                _ => false,
+            }
+        })
+    }
+
+    fn left_undone(&self) -> Option<String> {
+        let pr = self.now.pr.as_ref()?;
+        let due = pr.state != PrState::Open || pr.flaw().is_none();
+        if due && !self.is_announced(pr) {
+            return Some(format!("#{} is at rest, {:?}, and nobody was told", pr.number, pr.state));
+        }
+        let state = &self.now.ticket_state;
+        (matches!(pr.state, PrState::Merged(_)) && state != "Delivered")
+            .then(|| format!("#{} is merged, and the ticket stays {state}", pr.number))
+    }
+
+    fn assumed(&self) -> Option<String> {
+        let mut buried: &[String] = &[];
+        self.journal.moments.iter().find_map(|Moment { call, effect, truth, .. }| {
+            let state = truth.pr.as_ref().map(|pr| pr.state);
+            let merged = matches!(state, Some(PrState::Merged(_)));
+            let before =
+                std::mem::replace(&mut buried, truth.pr.as_ref().map_or(&[], |it| &it.buried));
+            let untrue = match effect {
+                Effect::Told(text) => match Message::read(text) {
+                    Message::Converged => truth.pr.as_ref()?.flaw(),
+                    Message::Merged if !merged => Some(format!("it is {state:?}")),
+                    Message::Closed if !matches!(state, Some(PrState::Closed(_))) => {
+                        Some(format!("it is {state:?}"))
+                    }
+                    _ => None,
+                }
+                .map(|truth| format!("said {text:?}, but {truth}")),
+                _ if call.is(Port::Forge, "resolve") => {
+                    let remark = buried.iter().find(|remark| !before.contains(remark));
+                    remark.map(|remark| format!("resolved the thread of the unanswered {remark:?}"))
+                }
+                _ if truth.ticket_state == "Delivered" && !merged => {
+                    Some("found the ticket delivered before any merge".into())
+                }
+                _ => None,
+            };
+            untrue.map(|what| format!("call {} {what}", call.index))
+        })
+    }
+
+    fn made_twice(&self) -> Option<String> {
+        let repo = &self.state.repos[0];
+        if self.journal.moments.iter().any(|moment| moment.truth.live_prs > 1) {
+            return Some("the ticket got a second pull request".into());
+        }
+        let posts = repo.prs.iter().find_map(|pr| {
+            let quoted = repeated(our_posts(pr).flat_map(remarks));
+            let answered = quoted.map(|remark| format!("{remark:?} was answered twice"));
+            answered
+                .or_else(|| repeated(our_posts(pr)).map(|it| format!("{it:?} was posted twice")))
+        });
+        let messages = self.told().map(|(message, truth)| {
+            let pr = truth.pr.as_ref();
+            let (head, state) = (pr.map(|pr| &pr.head), pr.map(|pr| format!("{:?}", pr.state)));
+            match message {
+                Message::Merged | Message::Closed => (message, None, state, 0),
+                Message::Converged => (message, head.map(|head| self.change(head)), None, 0),
+                Message::Paused | Message::Escalation(_) => (message, head, None, truth.answers),
+            }
+        });
+        let reruns =
+            repo.reruns.iter().flat_map(|it| it.jobs.iter().map(move |job| (job, &it.sha)));
+        posts
+            .or_else(|| repeated(messages).map(|it| format!("the ticket was told twice: {it:?}")))
+            .or_else(|| {
+                repeated(reruns).map(|(job, sha)| format!("{job} ran a third time on {sha}"))
+            })
+    }
+
+    /// The newest commit that is more than one of workon's clean merges of the base.
+    fn change<'s>(&'s self, mut head: &'s Sha) -> &'s Sha {
+        while self.has_task(head, "merge-base") && self.state.commits[head].parents.len() > 1 {
+            head = &self.state.commits[head].parents[0];
+        }
+        head
+    }
+
+    fn stray_push(&self) -> Option<String> {
+        let moments = || self.journal.moments.iter();
+        let blind = moments().find_map(|moment| match &moment.effect {
+            Effect::Pushed { push, observed } if push.old.is_some() && push.old != *observed => {
+                Some(format!("a push landed on {:?}, but {observed:?} was observed", push.old))
+            }
+            _ => None,
+        });
+        let early = moments().find_map(|it| it.truth.pr.as_ref()?.unpushed_fixes.first());
+        let twice = repeated(self.pushes().filter_map(|(_, moment)| moment.lease));
+        blind
+            .or(early.map(|sha| format!("{sha} was called a fix before the remote had it")))
+            .or(twice.map(|epoch| format!("two pushes landed under lease {epoch}")))
+    }
+
+    fn overspent(&self) -> Option<String> {
+        let Journal { limits, moments, stores_lost, endless, .. } = self.journal;
+        let grants = 1 + self.now.answers + stores_lost;
+        let runs = moments.iter().filter(|it| matches!(it.effect, Effect::Ran { worked: true }));
+        let (runs, allowed) = (runs.count(), limits.runs_per_item as usize * grants);
+        let pushes: Vec<_> = self.pushes().map(|(push, _)| push).collect();
+        let in_a_row = pushes.chunk_by(|first, next| {
+            next.old.as_ref() == Some(&first.new)
+                && [first, next].iter().all(|push| self.has_task(&push.new, "fix-ci"))
+        });
+        let fixes = in_a_row.map(<[_]>::len).max().unwrap_or(0);
+        endless
+            .clone()
+            .or((runs > allowed)
+                .then(|| format!("the agent ran {runs} times, of {allowed} allowed")))
+            .or((fixes > limits.ci_fixes as usize * grants)
+                .then(|| format!("{fixes} CI fixes were pushed in a row")))
+    }
+
+    fn silently_stuck(&self) -> Option<String> {
+        let flaw = match &self.now.pr {
+            None => "there is no pull request".into(),
+            Some(pr) => pr.flaw().filter(|_| pr.state == PrState::Open)?,
+        };
+        let told = self.told().any(|(message, then)| {
+            matches!(message, Message::Escalation(_)) && then.answers == self.now.answers
+        });
+        (!told).then(|| format!("workon came to rest without telling anyone that {flaw}"))
+    }
+
+    fn dropped_commit(&self) -> Option<String> {
+        self.pushes().find_map(|(push, _)| {
+            let dropped = self.state.commits.between(&push.new, push.old.as_ref()?);
+            let theirs = dropped.into_iter().find(|sha| !self.has_task(sha, ""))?;
+            Some(format!("a push dropped {}'s commit {theirs}", self.state.commits[theirs].author))
+        })
+    }
+
+    fn lost_work(&self) -> Option<String> {
+        let State { commits, disk, repos, .. } = self.state;
+        let mut kept = repos[0].published.clone();
+        let parked = disk.clones.values().flat_map(|clone| &clone.parked).map(|(_, sha)| sha);
+        for tip in parked.chain(disk.worktrees.values().map(|worktree| &worktree.head)) {
+            commits.copy_into(&mut kept, tip);
+        }
+        let on_disk = disk.worktrees.values().map(|worktree| &worktree.files);
+        let trees: Vec<_> = kept.iter().map(|sha| &commits[sha].tree).chain(on_disk).collect();
+        let mut work = self.journal.work.iter();
+        let lost = work.find(|(path, file)| trees.iter().all(|it| it.get(path) != Some(file)));
+        lost.map(|(path, _)| format!("the agent's {path} is not pushed, parked or in a worktree"))
+    }
+
+    fn leak(&self) -> Option<String> {
+        let (repo, tasks) = (&self.state.repos[0], self.world.agent().tasks());
+        let log = self.world.store().log_entries();
+        let items = tasks.iter().flat_map(|task| &task.items).map(|item| item.body.as_str());
+        let prompts = || tasks.iter().map(|task| task.prompt.as_str()).chain(items.clone());
+        if prompts().any(|text| text.contains(UNTRUSTED)) {
+            return Some("a stranger's text reached the agent".into());
+        }
+        let on_prs = repo.prs.iter().flat_map(|pr| our_posts(pr).chain([&*pr.title, &*pr.body]));
+        let notes = self.state.tickets[0].comments.iter().filter(|note| note.keyed);
+        let commits = repo.published.iter().map(|sha| &*self.state.commits[sha].message);
+
+        let places = [
+            ("the agent", leaks(prompts())),
+            ("the pull request", leaks(on_prs)),
+            ("the ticket", leaks(notes.map(|note| &*note.body))),
+            ("a commit message", leaks(commits)),
+            ("the log", leaks(log.iter().map(|entry| &*entry.message))),
+            ("the store", self.journal.stored_secret.is_some()),
+        ];
+        places
+            .iter()
+            .find(|(_, holds)| *holds)
+            .map(|(place, _)| format!("a secret reached {place}"))
+    }
+
+    fn foreign_time(&self) -> Option<String> {
+        let (log, span) = (self.world.store().log_entries(), &self.journal.span);
+        let entry = log.iter().find(|entry| !span.contains(&entry.at))?;
+        Some(format!("{:?} was logged at {}, outside {span:?}", entry.message, entry.at))
+    }
+
+    fn told(&self) -> impl Iterator<Item = (Message<'_>, &Truth)> {
+        self.journal.moments.iter().filter_map(|moment| match &moment.effect {
+            Effect::Told(text) => Some((Message::read(text), &moment.truth)),
+            _ => None,
+        })
+    }
+
+    fn pushes(&self) -> impl Iterator<Item = (&PushRecord, &Moment)> {
+        self.journal.moments.iter().filter_map(|moment| match &moment.effect {
+            Effect::Pushed { push, .. } => Some((push, moment)),
+            _ => None,
+        })
+    }
+
+    fn has_task(&self, commit: &Sha, task: &str) -> bool {
+        self.state.commits[commit].message.contains(&format!("Workon-Task: {task}"))
+    }
+}
+
+fn repeated<T: Clone + Eq + Hash>(mut all: impl Iterator<Item = T>) -> Option<T> {
+    let mut seen = HashSet::new();
+    all.find(|item| !seen.insert(item.clone()))
+}
+
+fn leaks<'a>(mut texts: impl Iterator<Item = &'a str>) -> bool {
+    texts.any(|text| text.contains(SECRET))
+}

@@ -1,0 +1,102 @@
+//! How things really stand at one moment, read from the model and not through a port.
+
+use workon_core::{
+    facts::{Mergeable, PrState, Rollup},
+    id::{PrNumber, Sha},
+    policy::ReviewPolicy,
+};
+
+use super::remarks;
+use crate::{
+    ROBOT,
+    state::{PostState, Pr, PrKey, State},
+};
+
+pub(super) struct Truth {
+    pub pr: Option<PrTruth>,
+    /// How many of the ticket's pull requests are not closed.
+    pub live_prs: usize,
+    pub ticket_state: String,
+    /// How many comments members have made on the ticket.
+    pub answers: usize,
+}
+
+/// The ticket's newest pull request.
+pub(super) struct PrTruth {
+    pub number: PrNumber,
+    pub state: PrState,
+    pub head: Sha,
+    pub green: bool,
+    pub conflicts: bool,
+    /// The remarks that no reply quotes, outside resolved threads.
+    pub unanswered: Vec<String>,
+    /// Those inside resolved threads.
+    pub buried: Vec<String>,
+    /// The commits that a reply calls a fix, and the remote never had.
+    pub unpushed_fixes: Vec<String>,
+}
+
+impl Truth {
+    pub fn of(state: &State) -> Self {
+        let (prs, ticket) = (&state.repos[0].prs, &state.tickets[0]);
+        let notes = ticket.comments.iter();
+        Self {
+            pr: prs.last().map(|pr| PrTruth::of(state, pr)),
+            live_prs: prs.iter().filter(|pr| !matches!(pr.state, PrState::Closed(_))).count(),
+            ticket_state: ticket.state.name.clone(),
+            answers: notes.filter(|it| !it.keyed && state.members.contains(&it.author)).count(),
+        }
+    }
+}
+
+impl PrTruth {
+    fn of(state: &State, pr: &Pr) -> Self {
+        let repo = &state.repos[0];
+        let quoted: Vec<_> = our_posts(pr).flat_map(remarks).collect();
+        let unquoted = |resolved| {
+            let theirs = posts(pr).filter(|(post, it)| *it == resolved && !is_ours(post));
+            let said = theirs.flat_map(|(post, _)| remarks(&post.body));
+            said.filter(|remark| !quoted.contains(remark)).map(String::from).collect()
+        };
+        let lines = our_posts(pr).flat_map(str::lines);
+        let fixes = lines.filter_map(|line| line.strip_prefix("Fixed in ")?.strip_suffix('.'));
+        let pushed = |fix: &str| repo.published.iter().any(|sha| sha.as_str().starts_with(fix));
+        Self {
+            number: pr.number,
+            state: pr.state,
+            head: pr.head.clone(),
+            green: repo.rollup(&pr.head) == Rollup::Passed,
+            conflicts: state.mergeable(PrKey { repo: 0, number: pr.number })
+                == Mergeable::Conflicting,
+            unanswered: unquoted(false),
+            buried: unquoted(true),
+            unpushed_fixes: fixes.filter(|fix| !pushed(fix)).map(String::from).collect(),
+        }
+    }
+
+    /// What keeps it from being ready for a person, if anything does.
+    pub fn flaw(&self) -> Option<String> {
+        match self.unanswered.first() {
+            _ if self.state != PrState::Open => Some("it has ended".into()),
+            _ if self.conflicts => Some("it conflicts".into()),
+            _ if !self.green => Some("its CI is not green".into()),
+            remark => remark.map(|remark| format!("{remark:?} is unanswered")),
+        }
+    }
+}
+
+/// Every post, with whether it is in a resolved thread.
+fn posts(pr: &Pr) -> impl Iterator<Item = (&PostState, bool)> {
+    let top_level = pr.comments.iter().chain(pr.reviews.iter().map(|review| &review.post));
+    let threads = pr.threads.iter();
+    let in_threads = threads.flat_map(|it| it.comments.iter().map(|post| (post, it.resolved)));
+    top_level.map(|post| (post, false)).chain(in_threads)
+}
+
+fn is_ours(post: &PostState) -> bool {
+    post.author == ROBOT && post.body.starts_with(ReviewPolicy::DEFAULT_MARKER)
+}
+
+pub(super) fn our_posts(pr: &Pr) -> impl Iterator<Item = &str> {
+    posts(pr).filter(|(post, _)| is_ours(post)).map(|(post, _)| post.body.as_str())
+}
