@@ -12,7 +12,8 @@ use crate::{
 const NOTICES: &[&str] = &[
     "codex-pull-request-review-summary",
     ALL_CLEAR,
-    "codex usage limit",
+    "reached your codex usage limit",
+    "codex usage limits have been reached",
     "usage limits for code review",
     REFUSAL,
     "copilot wasn't able to review",
@@ -93,7 +94,9 @@ fn html_comments(body: &str) -> impl Iterator<Item = &str> {
 fn is_overview(opening: &str, body: &str) -> bool {
     let summary =
         opening.contains("pull request overview") || opening.starts_with("copilot reviewed");
-    summary && !body.contains("suppressed")
+    let mut titles =
+        body.split("<summary>").skip(1).filter_map(|rest| rest.split_once("</summary>"));
+    summary && !titles.any(|(title, _)| title.contains("suppressed"))
 }
 
 /// Whether any words are left without the hidden comments, the boilerplate and the asides.
