@@ -13,7 +13,7 @@ use super::{
 use crate::{
     event::EventType,
     id::{Branch, PrRef, RepoSlug},
-    item::{Asked, Work},
+    item::{Asked, Place, Work},
     ports::{Conflict, ConflictKind, FileStat},
     rules::{ci::CiVerdict, scope::Budget, triage::Red},
 };
@@ -28,7 +28,7 @@ pub(crate) struct Escalation {
     /// What was tried, and what is known.
     details: Vec<String>,
     remedy: String,
-    /// Whether an answer lifts the block.
+    /// Whether a reply can help, and so is asked for.
     answerable: bool,
 }
 
@@ -59,7 +59,7 @@ impl Escalation {
         let place = pr.map(|pr| format!(" on {pr}")).unwrap_or_default();
         let opening = format!("**workon needs a person{place}:** {}.", self.summary);
         let answer = format!(
-            " Any answer here reaches the agent and lets it try again, as does `workon resume {name}`."
+            " To try again, reply here (the agent is given your reply) or run `workon resume {name}`."
         );
         let remedy = format!("{}{}", self.remedy, if self.answerable { &answer } else { "" });
         paragraphs([opening].into_iter().chain(self.details.clone()).chain([remedy]).map(Some))
@@ -70,9 +70,9 @@ impl Escalation {
             Work::Sync { .. } => {
                 "Say how the two sides should be combined, or merge the base yourself."
             }
-            _ => "Give it what it lacks, or make the change yourself.",
+            _ => "Answer it, or make the change yourself.",
         };
-        let summary = format!("the agent could not {} without a decision", task(work));
+        let summary = format!("the agent cannot {} without help", task(work));
         Self::new(summary, remedy).and(agents_words(why)).kept(parked)
     }
 
@@ -98,31 +98,29 @@ impl Escalation {
     pub fn failure(step: EventType, error: &str, times: u32) -> Self {
         let often = if times > 1 { format!(" {times} times in a row") } else { String::new() };
         let summary = format!("handling `{step}` failed{often}: {}", code(&super::line(error)));
-        Self::new(
-            summary,
-            "Nothing is lost, and workon carries on by itself once the cause is mended.",
-        )
+        let remedy = "Nothing is lost, and workon carries on once the cause is mended.";
+        Self { answerable: false, ..Self::new(summary, remedy) }
     }
 
     pub fn out_of_runs(runs: u32) -> Self {
-        let summary = format!("it has used its {}", count(runs as usize, "agent run"));
+        let summary = format!("the work has used its {}", count(runs as usize, "agent run"));
         Self::new(
             summary,
-            "Check that it is getting somewhere; `limits.runs_per_item` sets the number.",
+            "Check that it is getting somewhere before it gets another `limits.runs_per_item`.",
         )
     }
 
     pub fn out_of_money(spent: f64, cap: f64) -> Self {
-        let summary = format!("it has cost ${spent:.2}, and its limit is ${cap:.2}");
+        let summary = format!("the work has cost ${spent:.2}, and its limit is ${cap:.2}");
         Self::new(
             summary,
-            "Check that it is getting somewhere; `limits.usd_per_ticket` sets the amount.",
+            "Check that it is getting somewhere before it gets another `limits.usd_per_ticket`.",
         )
     }
 
     pub fn repo_tie(candidates: &[RepoSlug]) -> Self {
         let candidates: Vec<_> = candidates.iter().map(RepoSlug::as_str).collect();
-        let summary = format!("the ticket fits {} alike", names(&candidates));
+        let summary = format!("the ticket fits several repositories, {}", names(&candidates));
         let remedy = "Give it a label from the `labels` of exactly one of them in workon's config.";
         Self { answerable: false, ..Self::new(summary, remedy) }
     }
@@ -130,10 +128,7 @@ impl Escalation {
     pub fn passed_over(asked: &[Asked], runs: u32) -> Self {
         let summary =
             format!("{runs} agent runs left {} of feedback open", count(asked.len(), "piece"));
-        let why = format!(
-            "The agent skipped it, or called it fixed without a change: {}.",
-            feedback(asked)
-        );
+        let why = format!("Skipped, or called fixed without a change: {}.", feedback(asked));
         Self::new(summary, "Deal with it yourself, or say what the agent should do.").and(why)
     }
 
@@ -142,7 +137,7 @@ impl Escalation {
             "the review bots still have findings after {}",
             count(rounds as usize, "round")
         );
-        let remedy = "Resolve what does not matter; `limits.bot_rounds` sets the number.";
+        let remedy = "Resolve what does not matter, or raise `limits.bot_rounds`.";
         Self::new(summary, remedy).and(format!("Still open: {}.", feedback(asked)))
     }
 
@@ -157,6 +152,7 @@ impl Escalation {
             Some((&conflict.path, why))
         });
         let hard: Vec<_> = hard.collect();
+        let base = code(base.as_str());
         let paths: Vec<_> = hard.iter().map(|(path, _)| path).collect();
         let summary = format!("merging {base} takes a decision about {}", names(&paths));
         let remedy = format!(
@@ -167,11 +163,13 @@ impl Escalation {
     }
 
     pub fn merge_failed(base: &Branch, conflicts: &[String], why: &str, attempts: u32) -> Self {
-        let summary = format!("merging {base} failed {}", count(attempts as usize, "time"));
+        let (base, attempts) = (code(base.as_str()), count(attempts as usize, "attempt"));
+        let summary = format!("{base} could not be merged in after {attempts}");
         let conflicts =
             (!conflicts.is_empty()).then(|| format!("The conflicts are in {}.", names(conflicts)));
-        let remedy = "The branch is untouched. Merge the base yourself, or say how to.";
-        Self::new(summary, remedy).and(conflicts).and(format!("The last time, {why}."))
+        let remedy =
+            "The branch is untouched. Merge the base yourself, or say how it should be done.";
+        Self::new(summary, remedy).and(conflicts).and(format!("It stopped because {why}."))
     }
 
     pub fn ci_not_ours(reasons: &[(&Red, String)]) -> Self {
@@ -182,7 +180,8 @@ impl Escalation {
             false => "Mend the cause and run the check again; workon carries on when it is green.",
         };
         let why = list(reasons.iter().map(|(red, why)| format!("{}: {why}", check(red))));
-        Self::new(summary, remedy).and(why).and(reasons.first().map(|(red, _)| error(red)))
+        let error = reasons.first().map(|(red, _)| error(red));
+        Self { answerable: false, ..Self::new(summary, remedy).and(why).and(error) }
     }
 
     pub fn ci_fixes_spent(reds: &[Red], fixes: u32) -> Self {
@@ -194,7 +193,8 @@ impl Escalation {
     }
 
     pub fn cannot_rerun(checks: &[String], why: &str) -> Self {
-        let summary = format!("{} looks flaky, and workon may not run it again", names(checks));
+        let summary =
+            format!("{} looks flaky, and workon is not allowed to run it again", names(checks));
         Self::new(summary, "Run it again yourself, or give workon write access to Actions.")
             .and(quote(why))
     }
@@ -208,8 +208,10 @@ impl Escalation {
             }
             verdict => super::ci(verdict),
         };
-        let summary =
-            format!("after {}, {state}", count((timeout.as_secs() / 60) as usize, "minute"));
+        let summary = format!(
+            "CI has not finished after {}: {state}",
+            count((timeout.as_secs() / 60) as usize, "minute")
+        );
         let remedy = "Look for a run that waits for approval or a runner, or a required check that a path \
                       filter skips. A push made with an Actions token starts no workflows.";
         Self { answerable: false, ..Self::new(summary, remedy) }
@@ -243,13 +245,21 @@ fn task(work: &Work) -> String {
         Work::Implement => "implement the ticket".into(),
         Work::Feedback(_) => "address the feedback".into(),
         Work::FixCi { checks } => format!("fix {}", names(checks)),
-        Work::Sync { base, conflicts, .. } => format!("merge {base} into {}", names(conflicts)),
+        Work::Sync { base, conflicts, .. } => {
+            format!("resolve the conflict with {} in {}", code(base.as_str()), names(conflicts))
+        }
     }
 }
 
 fn feedback(asked: &[Asked]) -> String {
-    let named =
-        asked.iter().take(MAX_LISTED).map(|asked| format!("`{}` by {}", asked.key, asked.author));
+    let named = asked.iter().take(MAX_LISTED).map(|asked| {
+        let place = match asked.place {
+            Place::Comment => "comment",
+            Place::ReviewBody => "review",
+            Place::Thread { .. } => "comment in a thread",
+        };
+        format!("{}'s {place} (`{}`)", asked.author, asked.key)
+    });
     let more = (asked.len() > MAX_LISTED).then(|| format!("{} more", asked.len() - MAX_LISTED));
     and(named.chain(more).collect())
 }

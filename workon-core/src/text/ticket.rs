@@ -73,8 +73,8 @@ pub(crate) fn withdrawn(why: &str, pr: Option<&PrRef>, name: &str) -> String {
 
 pub(crate) fn paused(reason: &str, until: Timestamp) -> String {
     format!(
-        "workon has paused all agent work, because {}\n\nIt tries again from {}, and no attempt is spent.",
-        inert(reason),
+        "workon has paused all agent work, because {}.\n\nIt tries again from {}. This uses up none of its attempts.",
+        inert(reason.trim_end_matches('.')),
         until.format("%Y-%m-%d %H:%M UTC")
     )
 }
@@ -82,7 +82,7 @@ pub(crate) fn paused(reason: &str, until: Timestamp) -> String {
 pub(crate) fn invitation_refused(bot: &str, account: &str, pr: &PrRef) -> String {
     format!(
         "{bot} refused to review {pr}, because it does not know workon's account, {}. It takes invitations \
-         only from a person's account that is linked to it. Link that account, invite it yourself, turn on \
+         only from a person's account that is linked to it. Link that account, invite the bot yourself, turn on \
          its automatic reviews, or take it out of `review.invite`.",
         code(account)
     )
