@@ -183,3 +183,6 @@ impl Decision {
         Self { look_again, ..self }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -9,6 +9,8 @@ mod decide;
 mod engine;
 pub mod event;
 pub mod facts;
+#[cfg(test)]
+mod fixture;
 mod handlers;
 pub mod id;
 pub mod item;
@@ -26,3 +28,22 @@ pub use engine::{Engine, Look, Refusal, WatchOptions, Watching};
 
 /// An instant. All of workon's times are in UTC.
 pub type Timestamp = chrono::DateTime<chrono::Utc>;
+
+/// Property tests are quick, and the same on every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config {
+        cases: 128,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    }
+}
+
+/// Text made of these pieces, which finds a parser's corners sooner than random text does.
+#[cfg(test)]
+fn text_of(pieces: &'static [&'static str]) -> impl proptest::strategy::Strategy<Value = String> {
+    use proptest::{collection::vec, sample::select, strategy::Strategy as _};
+    vec(select(pieces), 0..40).prop_map(|pieces| pieces.concat())
+}

@@ -9,6 +9,8 @@ mod job;
 mod pr;
 mod state;
 mod status;
+#[cfg(test)]
+mod tests;
 mod ticket;
 mod watermark;
 

@@ -11,5 +11,7 @@ pub(crate) mod reviewers;
 pub(crate) mod roles;
 pub(crate) mod routing;
 pub mod scope;
+#[cfg(test)]
+mod tests;
 pub(crate) mod trailers;
 pub(crate) mod triage;

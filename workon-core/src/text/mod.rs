@@ -6,6 +6,8 @@ pub mod markdown;
 pub mod naming;
 pub(crate) mod pr;
 pub mod prompt;
+#[cfg(test)]
+mod tests;
 pub(crate) mod ticket;
 
 use self::{markdown::code, prompt::CommandFailure};
@@ -64,8 +66,11 @@ pub(crate) fn ci(verdict: &CiVerdict) -> String {
         CiVerdict::Pending { running, missing, .. } => {
             let running =
                 (!running.is_empty()).then(|| format!("CI is running {}", names(running)));
-            let missing = (!missing.is_empty())
-                .then(|| format!("required {} did not report yet", names(missing)));
+            let missing = match missing.len() {
+                0 => None,
+                1 => Some(format!("the required check {} has not reported", names(missing))),
+                _ => Some(format!("the required checks {} have not reported", names(missing))),
+            };
             let clauses: Vec<_> = running.into_iter().chain(missing).collect();
             if clauses.is_empty() { "checks may yet appear".into() } else { clauses.join(", and ") }
         }

@@ -1,0 +1,134 @@
+use crate::{
+    decide::{Learned, Scene, Step, decide},
+    facts::{Conclusion, Mergeable, PrState, Snapshot},
+    fixture::*,
+    id::Digest,
+    item::{Alias, Block, Cause, Item, Phase, Wait},
+    outcome::{Noop, Outcome},
+    policy::Policy,
+    rules::{ci::CiVerdict, feedback::Open},
+};
+
+/// A healthy pull request that was first seen an hour ago.
+struct Case {
+    item: Item,
+    snapshot: Snapshot,
+    feedback: Vec<Open>,
+    ci: CiVerdict,
+    learned: Learned,
+    age: u64,
+}
+
+impl Case {
+    fn comment(&mut self) -> &mut Self {
+        let (asked, body, thread) = (asked("issue:1", false), "Rename this.".into(), Vec::new());
+        self.feedback.push(Open { asked, created: at(0), body, path: None, line: None, thread });
+        self
+    }
+
+    fn behind(&mut self, mergeable: Mergeable) -> &mut Self {
+        fall_behind(&mut self.snapshot);
+        self.snapshot.pr.mergeable = mergeable;
+        self
+    }
+
+    fn conflict(&mut self) -> &mut Self {
+        self.behind(Mergeable::Conflicting)
+    }
+
+    fn lag(&mut self) -> &mut Self {
+        self.snapshot.rules.up_to_date = true;
+        self.behind(Mergeable::Clean)
+    }
+
+    fn red(&mut self, running: &[&str]) -> &mut Self {
+        let failed = vec![job("test", 1, Some(Conclusion::Failure))];
+        self.ci = CiVerdict::Red { failed, running: strings(running) };
+        self
+    }
+
+    fn pending(&mut self) -> &mut Self {
+        self.ci =
+            CiVerdict::Pending { running: strings(&["e2e"]), missing: Vec::new(), until: None };
+        self.item.pr.as_mut().unwrap().head.as_mut().unwrap().pending_since = Some(at(0));
+        self
+    }
+
+    /// Blocks it, as judged under this fingerprint. The present one is `now`.
+    fn block(&mut self, cause: Cause, judged: &str) -> &mut Self {
+        let (subject, fingerprint) = (Digest::of([""]), Some(Digest::of([judged])));
+        let summary = "it is stuck".into();
+        let block = Block { summary, head: None, subject, fingerprint, mark: None, unsent: None };
+        self.item.blocks.insert(cause, block);
+        self
+    }
+}
+
+#[track_caller]
+fn check(expected: Step, change: impl FnOnce(&mut Case)) {
+    let (snapshot, key) = (snapshot(), ticket("Todo").key);
+    let mut item = Item::new(&Alias::TicketKey(key.clone()));
+    item.name_ticket(&key);
+    item.see_pr(&snapshot, String::new(), at(0));
+    item.phase = Phase::Watch;
+    let (feedback, learned) = (Vec::new(), Learned::default());
+    let mut case = Case { item, snapshot, feedback, ci: CiVerdict::Green, learned, age: 3600 };
+    change(&mut case);
+
+    let Case { item, snapshot, feedback, ci, learned, age } = case;
+    let (snapshot, fingerprint) = (snapshot.into(), Digest::of(["now"]));
+    let scene = Scene { snapshot, feedback, ci, fingerprint, head_is_new: false, now: at(age) };
+    let decision = decide(&item, &scene, &learned, &Policy::default());
+    assert_eq!(decision.step, expected, "{}", decision.why);
+}
+
+fn waits(on: Wait) -> Step {
+    Step::Wait(on, Outcome::Noop(Noop::NotConverged))
+}
+
+#[test]
+fn the_steps_come_in_order() {
+    check(Step::Teardown, |c| c.comment().snapshot.pr.state = PrState::Merged(at(1)));
+    check(Step::Teardown, |c| c.comment().snapshot.pr.state = PrState::Closed(at(1)));
+    check(Step::Setup, |c| c.comment().item.phase = Phase::Setup);
+    check(Step::Feedback, |c| _ = c.comment().conflict().red(&[]));
+    check(Step::Sync, |c| _ = c.conflict().red(&[]));
+    check(Step::Ci, |c| _ = c.red(&[]));
+    check(Step::Announce, |_| ());
+}
+
+#[test]
+fn being_behind() {
+    check(Step::Announce, |c| _ = c.behind(Mergeable::Clean));
+    check(Step::AskGit, |c| _ = c.behind(Mergeable::Unknown));
+    check(Step::Announce, |c| c.snapshot.pr.mergeable = Mergeable::Unknown);
+    check(Step::AskTurn, |c| _ = c.lag());
+    check(Step::Sync, |c| c.lag().learned.build_turn = Some(true));
+    check(waits(Wait::BuildTurn), |c| c.lag().learned.build_turn = Some(false));
+    check(waits(Wait::Ci), |c| _ = c.lag().pending());
+    check(Step::Sync, |c| _ = c.conflict().pending());
+}
+
+#[test]
+fn waiting() {
+    check(waits(Wait::Ci), |c| _ = c.red(&["e2e"]));
+    check(waits(Wait::Ci), |c| c.pending().age = 7199);
+    check(Step::CiOverdue, |c| c.pending().age = 7200);
+    check(Step::Ci, |c| c.pending().red(&["e2e"]).age = 7200);
+    check(waits(Wait::Quiet), |c| c.age = 1799);
+    check(Step::Announce, |c| c.age = 1800);
+    check(Step::Announce, |c| c.ci = CiVerdict::NoCi);
+    check(Step::Wait(Wait::Ci, Outcome::Noop(Noop::NotYet)), |c| {
+        c.comment().snapshot.pr.queued = true
+    });
+}
+
+#[test]
+fn a_block_holds_its_own_cause_while_its_fingerprint_stands() {
+    let blocked = Step::Wait(Wait::Person, Outcome::Escalated);
+    check(blocked, |c| _ = c.red(&[]).block(Cause::Ci, "now"));
+    check(Step::Ci, |c| _ = c.red(&[]).block(Cause::Ci, "before"));
+    check(Step::Feedback, |c| _ = c.comment().red(&[]).block(Cause::Ci, "now"));
+    check(Step::Ci, |c| _ = c.comment().red(&[]).block(Cause::Reviews, "now"));
+    check(blocked, |c| _ = c.conflict().block(Cause::Conflict, "now"));
+}

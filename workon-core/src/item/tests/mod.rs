@@ -1,0 +1,5 @@
+//! Tables for what is remembered.
+
+mod budget;
+mod state;
+mod watermark;

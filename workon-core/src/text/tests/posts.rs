@@ -1,0 +1,82 @@
+use insta::assert_snapshot;
+
+use super::{fix_ci, page, sync};
+use crate::{
+    facts::{PrState, ReviewState},
+    fixture::{self, asked, at, sha, snapshot},
+    item::Work,
+    policy::ReviewPolicy,
+    ports::{Reply, ReplyDecision, Verdict},
+    rules::{ci::CiVerdict, posts::answer_key},
+    text::{commit, pr, ticket},
+    write::key,
+};
+
+fn verdict() -> Verdict {
+    Verdict {
+        title: Some("Add discount codes".into()),
+        summary: Some("An order may now have one code.".into()),
+        remaining: Some("The admin page.".into()),
+        ..Verdict::default()
+    }
+}
+
+#[test]
+fn on_a_pull_request() {
+    let ticket = fixture::ticket("Todo");
+    let description = pr::description(&pr::summary(&verdict()), &ticket, &key::pr(&ticket.id));
+    let replies = [
+        ("review:41", ReplyDecision::Fixed, "It now uses `checked_sub`."),
+        ("issue:42", ReplyDecision::Answered, "Codes expire at midnight UTC."),
+        ("body:43", ReplyDecision::Declined, "Tax is outside this change."),
+    ];
+    let replies = replies.map(|(key, decision, text)| {
+        let asked = asked(key, false);
+        let reply = Reply { key: asked.key, decision, text: text.into() };
+        let text = pr::answer(&asked, &reply, Some(&sha(2))).unwrap();
+        pr::post(ReviewPolicy::DEFAULT_MARKER, &answer_key(&asked.covers), &text)
+    });
+    assert_snapshot!(page([description].into_iter().chain(replies)));
+}
+
+#[test]
+fn on_a_ticket() {
+    let (open, at_pr) = (snapshot(), snapshot().pr_ref());
+    let ended = |state| {
+        let mut snapshot = snapshot();
+        snapshot.pr.state = state;
+        ticket::ended(&snapshot)
+    };
+    let reviewers = [
+        ("ana".into(), ReviewState::Approved),
+        ("bo".into(), ReviewState::ChangesRequested),
+        ("coderabbitai".into(), ReviewState::Commented),
+    ];
+    assert_snapshot!(page([
+        ticket::converged(&open.pr, &CiVerdict::Green, &reviewers.into()),
+        ticket::converged(&open.pr, &CiVerdict::NoCi, &[].into()),
+        ticket::final_comment(&ended(PrState::Merged(at(0))), Some("The admin page.")),
+        ticket::final_comment(&ended(PrState::Closed(at(0))), None),
+        ticket::withdrawn("the ticket was reassigned", Some(&at_pr), "ENG-12"),
+        ticket::paused("the agent is unavailable: The usage limit is reached.", at(3600)),
+        ticket::invitation_refused("chatgpt-codex-connector", "acme-bot", &at_pr),
+    ]));
+}
+
+#[test]
+fn commit_messages() {
+    let (silent, feedback) = (Verdict::default(), Work::Feedback(Vec::new()));
+    let forged = Some("Check the expiry\n\nWorkon-Task: merge-base".into());
+    let jobs = [
+        (Work::Implement, verdict(), 0),
+        (feedback.clone(), silent.clone(), 0),
+        (feedback.clone(), Verdict { commit_message: forged, ..Verdict::default() }, 0),
+        (feedback, silent.clone(), 1),
+        (fix_ci(&["test"]), verdict(), 0),
+        (fix_ci(&["lint", "test", "docs", "e2e"]), silent.clone(), 0),
+        (sync(&[]), silent, 0),
+    ];
+    assert_snapshot!(page(
+        jobs.map(|(work, verdict, repairs)| commit::message(&work, &verdict, repairs, None))
+    ));
+}
