@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{RETRY, workspace};
+use super::{Next, RETRY, workspace};
 use crate::{
     Timestamp,
     engine::{Errand, Fault, Handled, LEASE, Session},
     id::Digest,
-    item::{Cause, Job, Work},
+    item::{Cause, Job, JobStage, Work},
     log::LogKind,
     outcome::{Noop, Outcome, Report},
     ports::{Ending, PortResult, Progress, Reply, RunRecord, Task, Verdict},
@@ -154,11 +154,17 @@ pub(super) async fn ask(
         (work, _) if work.is_for_bots() => s.item.budgets.bot_rounds += 1,
         (Work::Feedback(_), _) => s.item.budgets.bot_rounds = 0,
     }
-    // The verdict is not stored yet, so nothing here may fail.
-    if matches!(stored_pause(s).await, Ok(Some(pause)) if pause.until <= s.now()) {
-        _ = ports.store.set_value(PAUSE, None).await;
-    }
     Ok(result)
+}
+
+/// Stores what a run got through with. Until then a crash costs the run, so nothing may come first.
+pub(super) async fn keep(s: &mut Session<'_>, job: &Job, stage: JobStage) -> Result<Next, Fault> {
+    s.item.job = Some(Job { stage: stage.clone(), ..job.clone() });
+    s.save().await?;
+    if stored_pause(s).await?.is_some_and(|pause| pause.until <= s.now()) {
+        s.ports.store.set_value(PAUSE, None).await?;
+    }
+    Ok(Next::Stage(stage))
 }
 
 impl Setback {

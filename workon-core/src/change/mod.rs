@@ -9,6 +9,7 @@ mod worktree;
 
 use std::time::Duration;
 
+use agent::Setback;
 pub(crate) use agent::{PAUSE, SLOTS, clear_to_run, paused, take_slot};
 pub(crate) use worktree::{dismantle, fetch_pr, workspace};
 
@@ -59,7 +60,7 @@ pub(crate) async fn carry_on(s: &mut Session<'_>) -> Result<Option<Report>, Faul
     let Some(job) = s.item.job.clone() else { return Ok(None) };
     let usable = match &job.stage {
         JobStage::Running => false,
-        JobStage::Answering { .. } => true,
+        JobStage::Yielding(_) | JobStage::Answering { .. } => true,
         JobStage::Committing(draft) | JobStage::Verifying(draft) | JobStage::Pushing(draft) => {
             worktree::reopen(s, &job, draft).await?
         }
@@ -107,6 +108,7 @@ async fn drive(s: &mut Session<'_>, mut job: Job, mut next: Next) -> Handled {
             }
             JobStage::Committing(draft) => commit(s, &job, draft).await?,
             JobStage::Verifying(draft) => verify(s, &job, draft).await?,
+            JobStage::Yielding(why) => give_up(s, &job, Setback::NeedsHuman(why)).await?,
             JobStage::Pushing(draft) => {
                 s.free_slot().await;
                 push::push(s, &mut job, draft).await?
@@ -140,13 +142,18 @@ async fn begin(s: &mut Session<'_>, job: &Job, brief: Option<Brief>) -> Result<N
     let Some(brief) = brief else {
         return abort(s, job, "there is nothing to ask the agent").await;
     };
-    Ok(match agent::ask(s, job, brief).await? {
-        Ok(verdict) => Next::Stage(JobStage::Committing(Draft::new(verdict, job.start.clone()))),
-        Err(setback) => {
-            let parked = worktree::park(s, &job.start).await?;
-            Next::End(setback.report(s, job, parked.as_deref()).await?)
+    match agent::ask(s, job, brief).await? {
+        Ok(verdict) => {
+            agent::keep(s, job, JobStage::Committing(Draft::new(verdict, job.start.clone()))).await
         }
-    })
+        Err(Setback::NeedsHuman(why)) => agent::keep(s, job, JobStage::Yielding(why)).await,
+        Err(setback) => give_up(s, job, setback).await,
+    }
+}
+
+async fn give_up(s: &mut Session<'_>, job: &Job, setback: Setback) -> Result<Next, Fault> {
+    let parked = worktree::park(s, &job.start).await?;
+    setback.report(s, job, parked.as_deref()).await.map(Next::End)
 }
 
 async fn commit(s: &mut Session<'_>, job: &Job, mut draft: Draft) -> Result<Next, Fault> {
@@ -206,11 +213,9 @@ async fn verify(s: &mut Session<'_>, job: &Job, mut draft: Draft) -> Result<Next
     let repairing = JobStage::Committing(Draft { repairs: draft.repairs + 1, ..draft.clone() });
     s.item.job = Some(Job { stage: repairing.clone(), ..job.clone() });
     Ok(match agent::ask(s, job, Brief::FixVerify(failure)).await? {
-        Ok(_) => Next::Stage(repairing),
-        Err(setback) if setback.is_final(s, job) => {
-            let parked = worktree::park(s, &job.start).await?;
-            Next::End(setback.report(s, job, parked.as_deref()).await?)
-        }
+        Ok(_) => agent::keep(s, job, repairing).await?,
+        Err(Setback::NeedsHuman(why)) => agent::keep(s, job, JobStage::Yielding(why)).await?,
+        Err(setback) if setback.is_final(s, job) => give_up(s, job, setback).await?,
         Err(setback) => {
             s.item.job = Some(Job { stage: JobStage::Committing(draft), ..job.clone() });
             Next::Hold(setback.report(s, job, None).await?)

@@ -46,8 +46,17 @@ pub(super) async fn check_out(s: &mut Session<'_>, commit: &Sha) -> Result<(), F
 pub(super) async fn park(s: &mut Session<'_>, commit: &Sha) -> Result<Option<String>, Fault> {
     let (at, git) = (workspace(s)?, &s.ports.git);
     s.guard().await?;
-    s.item.worktree.get_or_insert_with(|| Worktree { path: git.path(&at), provisioned: None });
+    let vacates = match s.item.job.as_ref().map(|job| &job.stage) {
+        Some(JobStage::Verifying(draft) | JobStage::Pushing(draft)) => draft.commit != *commit,
+        _ => false,
+    };
+    record(s, &at).vacated |= vacates;
+    if vacates {
+        // Or else a job that is carried on would verify and merge files that are not its commit's.
+        s.save().await?;
+    }
     let parked = git.checkout(&at, commit).await?;
+    record(s, &at).vacated = vacates;
     if let Some(name) = &parked {
         s.log(LogKind::Info, format!("unpushed work is kept on {name}"));
         s.item.parked.push(name.clone());
@@ -57,11 +66,16 @@ pub(super) async fn park(s: &mut Session<'_>, commit: &Sha) -> Result<Option<Str
     Ok(parked)
 }
 
+fn record<'s>(s: &'s mut Session<'_>, at: &Workspace) -> &'s mut Worktree {
+    let path = s.ports.git.path(at);
+    s.item.worktree.get_or_insert(Worktree { path, provisioned: None, vacated: false })
+}
+
 /// Gets an interrupted job's worktree back. `false` if its work has gone with it.
 pub(super) async fn reopen(s: &mut Session<'_>, job: &Job, draft: &Draft) -> Result<bool, Fault> {
     let (at, git) = (workspace(s)?, &s.ports.git);
     s.ports.shell.end_strays(&git.path(&at)).await?;
-    if git.is_intact(&at).await? {
+    if git.is_intact(&at).await? && !record(s, &at).vacated {
         return Ok(true);
     }
     if matches!(job.stage, JobStage::Committing(_)) && draft.commit == job.start {
@@ -100,7 +114,7 @@ pub(crate) async fn dismantle(s: &mut Session<'_>) -> Result<Option<String>, Fau
             "its worktree holds work that was never pushed, and is kept: {}",
             path.display()
         );
-        s.item.worktree.get_or_insert(Worktree { path, provisioned: None });
+        record(s, &at);
         return Ok(Some(kept));
     }
     let commands = s.item.repo_policy(s.policy).map(|repo| repo.teardown).unwrap_or_default();

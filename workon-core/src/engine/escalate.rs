@@ -92,7 +92,11 @@ impl Session<'_> {
         {
             let mark = match block.mark.take() {
                 Some(mark) => mark,
-                None => self.said().await?.mark,
+                None => {
+                    // What was said while the agent ran is no answer to a message that comes after.
+                    (self.ticket, self.snapshot) = (None, None);
+                    self.said().await?.mark
+                }
             };
             let key = key::escalation(cause, &block, &mark);
             block.mark = Some(mark);

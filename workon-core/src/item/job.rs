@@ -42,6 +42,8 @@ pub(crate) enum JobStage {
     Committing(Draft),
     Verifying(Draft),
     Pushing(Draft),
+    /// The agent has asked for a person, for this reason, and nobody has been told yet.
+    Yielding(String),
     /// The remote has the change, and these writes are left.
     Answering {
         writes: VecDeque<Write>,

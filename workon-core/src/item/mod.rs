@@ -146,6 +146,9 @@ pub(crate) struct Worktree {
     pub path: PathBuf,
     /// The dependencies for which the `setup` commands last ran.
     pub provisioned: Option<Digest>,
+    /// Whether the job's commit may have been moved out of it.
+    #[serde(default)]
+    pub vacated: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

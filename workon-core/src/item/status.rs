@@ -102,6 +102,7 @@ impl Item {
         match (working.map(|job| &job.stage), self.blocks.values().next()) {
             (Some(JobStage::Running), _) => "the agent".into(),
             (Some(JobStage::Committing(_) | JobStage::Verifying(_)), _) => "verifying".into(),
+            (Some(JobStage::Yielding(_)), _) => "telling a person".into(),
             (Some(JobStage::Pushing(_)), _) => "pushing".into(),
             (Some(JobStage::Answering { .. }), _) => "posting replies".into(),
             (None, Some(block)) => format!("a person: {}", block.summary),
