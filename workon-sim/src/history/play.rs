@@ -41,7 +41,7 @@ pub trait Driver: Send + Sync + 'static {
     async fn run(&self) {}
 }
 
-/// Drives as `workon event` and `workon tick` do.
+/// Drives as `workon event` and `workon tick` do, but also notices a reopening, as a feed would.
 #[async_trait]
 impl Driver for Engine {
     async fn deliver(&self, event: &Event) {
@@ -49,8 +49,10 @@ impl Driver for Engine {
     }
 
     async fn look(&self, ticket: &Target) {
+        let mut look = Look::default();
+        look.revive = true;
         // A refusal changes nothing, and the next look tries again.
-        _ = self.tick(ticket, &Look::default()).await;
+        _ = self.tick(ticket, &look).await;
     }
 }
 
@@ -178,7 +180,7 @@ impl<D: Driver, S: Fn(&Process, Policy) -> D> Stage<S, D> {
 
     /// No tick finds a ticket that the store has never heard of, so that takes an event.
     async fn tick(&mut self) {
-        if self.world.store().records().is_empty() {
+        if !self.is_tracked() {
             let event = {
                 let cast = lock(&self.cast);
                 let ended = cast.pr().is_some_and(|pr| pr.state() != PrState::Open);
@@ -194,15 +196,20 @@ impl<D: Driver, S: Fn(&Process, Policy) -> D> Stage<S, D> {
     async fn rest(&mut self) {
         let (mut idle, mut before) = (0, self.activity());
         for _ in 0..MAX_ROUNDS {
+            let looks = self.is_tracked();
             self.tick().await;
             self.world.clock().sleep(PATIENCE).await;
             let now = self.activity();
-            idle = if std::mem::replace(&mut before, now) == now { idle + 1 } else { 0 };
+            idle = if std::mem::replace(&mut before, now) == now && looks { idle + 1 } else { 0 };
             if idle == 2 {
                 return;
             }
         }
         self.witness.note_endless(format!("it was still busy after {MAX_ROUNDS} ticks"));
+    }
+
+    fn is_tracked(&self) -> bool {
+        !self.world.store().records().is_empty()
     }
 
     fn activity(&self) -> usize {

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     Port, PushRecord, World,
-    state::{State, changes},
+    state::{File, State, changes},
 };
 
 /// Everything that there is to judge by, once a history has come to rest.
@@ -61,13 +61,18 @@ impl Case<'_> {
 
     /// Whether the ticket was told that the pull request converged, or ended, as it now is.
     pub fn is_announced(&self, pr: &PrTruth) -> bool {
-        let tree = |sha| &self.state.commits[sha].tree;
+        let tree = |sha: &Sha| &self.state.commits[sha].tree;
+        let on_base =
+            self.state.repos[0].pushes.iter().filter(|push| push.branch.as_str() == "main");
+        let is_from_base = |(path, file): (&str, Option<&File>)| {
+            on_base.clone().any(|push| file.is_some() && tree(&push.new).get(path) == file)
+        };
         self.told().any(|(message, truth)| {
             let Some(then) = &truth.pr else { return false };
             match message {
                 Message::Merged | Message::Closed => then.state == pr.state,
                 Message::Converged if pr.state == PrState::Open => {
-                    changes(tree(&then.head), tree(&pr.head)).all(|it| it.0.starts_with("base/"))
+                    changes(tree(&then.head), tree(&pr.head)).all(is_from_base)
                 }
                 _ => false,
             }
@@ -130,9 +135,12 @@ impl Case<'_> {
             let pr = truth.pr.as_ref();
             let (head, state) = (pr.map(|pr| &pr.head), pr.map(|pr| format!("{:?}", pr.state)));
             match message {
-                Message::Merged | Message::Closed => (message, None, state, 0),
-                Message::Converged => (message, head.map(|head| self.change(head)), None, 0),
-                Message::Paused | Message::Escalation(_) => (message, head, None, truth.answers),
+                Message::Merged | Message::Closed => (message, None, state, None),
+                Message::Converged => (message, head.map(|head| self.change(head)), None, None),
+                // The same words are news after an answer, or about further feedback.
+                Message::Paused | Message::Escalation(_) => {
+                    (message, head, None, Some((truth.answers, pr.map(|pr| &pr.unanswered))))
+                }
             }
         });
         let reruns =

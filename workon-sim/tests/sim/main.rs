@@ -4,6 +4,7 @@ mod faults;
 mod forge;
 mod git;
 mod http;
+mod invariants;
 mod tracker;
 
 use std::time::Duration;

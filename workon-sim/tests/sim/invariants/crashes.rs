@@ -1,0 +1,149 @@
+//! One whole life, with one fault at each of its port calls in turn.
+
+use workon_core::ports::TaskKind::*;
+use workon_sim::{
+    Call, Fault, Port,
+    history::{Author, BaseMove, Behaviour, Build, Deed, Delivery, History, Place, Played, Step},
+};
+
+use super::{play, setting};
+
+fn once(deed: Deed) -> Step {
+    Step::Do(deed, Delivery::Once)
+}
+
+/// A whole life, in chapters that each come to rest before the next.
+fn whole_life() -> Vec<Step> {
+    let build = |build| vec![once(Deed::Push(build)), Step::Wait(2, Delivery::Once)];
+    let chapters = [
+        vec![],
+        vec![
+            Step::Do(Deed::Remark(Author::Bot, Place::NewThread), Delivery::Lost),
+            once(Deed::Remark(Author::Person, Place::Comment)),
+        ],
+        build(Build::Flaky),
+        build(Build::Red),
+        vec![Step::Agent(Behaviour::NeedsHuman, 1), once(Deed::Base(BaseMove::Conflicting))],
+        vec![once(Deed::Answer)],
+        vec![once(Deed::Merge)],
+    ];
+    chapters.join(&Step::Rest)
+}
+
+fn live(steps: &[Step], fault: Option<Step>) -> Played {
+    let mut history = History::of(fault.into_iter().chain(steps.iter().cloned()));
+    history.setting.verify = true;
+    play(&history)
+}
+
+/// What was done outside, as counts and first words, since commit ids and times may differ.
+fn outcome(played: &Played) -> (Vec<String>, [usize; 3]) {
+    let (repo, comments) = (played.world.repo(), played.world.tickets()[0].our_comments());
+    let openings = comments.iter().map(|text| text.chars().take(20).collect());
+    (
+        openings.collect(),
+        [
+            repo.pushes().len(),
+            repo.reruns().len(),
+            repo.prs().iter().map(|pr| pr.our_posts().len()).sum(),
+        ],
+    )
+}
+
+#[test]
+fn the_life_has_all_that_it_should() {
+    let played = live(&whole_life(), None);
+    played.check().unwrap();
+    let runs = [Implement, AddressFeedback, FixCi, ResolveConflicts, ResolveConflicts];
+    assert_eq!(played.world.agent().kinds(), runs);
+    let (comments, counts) = outcome(&played);
+    assert_eq!((comments.len(), counts), (7, [4, 1, 3]), "{comments:?}");
+    assert_eq!(played.world.tickets()[0].state(), "Delivered");
+}
+
+/// Whether a fault there may cost a run: one that is counted and about to start, or one that has
+/// ended and whose verdict is not stored yet.
+fn may_cost_a_run(calls: &[Call], index: usize, fault: &Fault) -> bool {
+    let is_run = |call: &Call| call.is(Port::Agent, "run");
+    // The heartbeat's reads can come between the run and its save, but only while it runs.
+    let last_write = calls[..index].iter().rfind(|call| call.write);
+    match fault {
+        Fault::CrashAfter | Fault::FailAfter => is_run(&calls[index]),
+        Fault::CrashBefore => is_run(&calls[index]) || last_write.is_some_and(is_run),
+        _ => false,
+    }
+}
+
+/// Whether a quick run tries this fault on this call. `WORKON_EVERY_CALL=1` tries them all.
+fn is_telling(call: &Call, fault: &Fault) -> bool {
+    let bookkeeping = call.port == Port::Store && call.method != "save";
+    match fault {
+        _ if setting("WORKON_EVERY_CALL", 0) > 0 => true,
+        // Reads change nothing, so crashing before each write leaves every state that a crash can.
+        Fault::CrashBefore => call.write && !bookkeeping,
+        Fault::CrashAfter => call.is(Port::Agent, "run"),
+        _ => call.write && !bookkeeping,
+    }
+}
+
+/// Up to a fault the calls are those of the perfect life, so its indexes are all there are.
+fn survives_everywhere(steps: &[Step], faults: &[Fault]) {
+    let perfect = live(steps, None);
+    let (calls, end) = (perfect.world.gate().calls(), perfect.end());
+    let expected = (outcome(&perfect), perfect.world.agent().kinds());
+    let mut failures = Vec::new();
+    for fault in faults {
+        for call in calls.iter().filter(|call| is_telling(call, fault)) {
+            let played = live(steps, Some(Step::Fault(call.index, fault.clone())));
+            assert_eq!(played.world.gate().struck().len(), 1);
+            let found = (outcome(&played), played.world.agent().kinds());
+            let result =
+                played.check().and_then(|()| match may_cost_a_run(&calls, call.index, fault) {
+                    // The script has moved on, so the second run may go another way.
+                    true => Ok(found.1.len() <= expected.1.len() + 1),
+                    false => played.end().same_as(&end).map(|()| found == expected),
+                });
+            match result {
+                Ok(true) => {}
+                Ok(false) => failures.push(format!("{fault:?} at {call:?}: {found:?}")),
+                Err(violation) => failures.push(format!("{fault:?} at {call:?}: {violation}")),
+            }
+        }
+    }
+    assert!(failures.is_empty(), "expected {expected:?}\n{}", failures.join("\n"));
+}
+
+const CRASHES: [Fault; 2] = [Fault::CrashBefore, Fault::CrashAfter];
+
+#[test]
+fn a_crash_at_any_call_changes_nothing() {
+    survives_everywhere(&whole_life(), &CRASHES);
+}
+
+#[test]
+fn a_failure_of_any_call_changes_nothing() {
+    survives_everywhere(&whole_life(), &[Fault::FailBefore]);
+}
+
+#[test]
+fn a_lost_answer_to_any_call_changes_nothing() {
+    survives_everywhere(&whole_life(), &[Fault::FailAfter]);
+}
+
+#[test]
+fn no_crash_lets_out_work_that_fails_verify() {
+    let steps = [Step::Agent(Behaviour::Sloppy, 1), Step::Agent(Behaviour::Useless, 2)];
+    assert_eq!(live(&steps, None).world.agent().kinds(), [Implement, FixVerify, FixVerify]);
+    survives_everywhere(&steps, &CRASHES);
+}
+
+#[test]
+fn no_crash_confuses_a_push_during_the_run_with_the_fix() {
+    let remark = [Step::Do(Deed::Remark(Author::Bot, Place::NewThread), Delivery::Lost)];
+    let red = [Step::Do(Deed::Push(Build::Red), Delivery::Lost), Step::Wait(2, Delivery::Lost)];
+    // The first push merges with the agent's work, and the second conflicts with it.
+    for (cause, during) in [(&remark[..], Build::Green), (&red[..], Build::Flaky)] {
+        let steps = [&[Step::Rest], cause, &[Step::Meanwhile(Deed::Push(during))]].concat();
+        survives_everywhere(&steps, &CRASHES);
+    }
+}
