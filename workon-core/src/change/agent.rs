@@ -246,7 +246,7 @@ fn tidy(verdict: Verdict, work: &Work, clean: impl Fn(&str) -> String) -> Verdic
         summary: text(verdict.summary),
         title: text(verdict.title),
         commit_message: text(verdict.commit_message),
-        remaining: text(verdict.remaining),
+        remaining: text(verdict.remaining).filter(|text| !text::means_nothing(text)),
     }
 }
 

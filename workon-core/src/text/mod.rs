@@ -28,6 +28,12 @@ pub(crate) fn line(text: &str) -> String {
     line
 }
 
+/// Whether the agent filled in a field only to say that it is empty.
+pub(crate) fn means_nothing(text: &str) -> bool {
+    let words = text.trim_matches(|c: char| !c.is_alphanumeric());
+    ["", "none", "nothing", "null", "n/a"].iter().any(|empty| words.eq_ignore_ascii_case(empty))
+}
+
 /// `1 piece`, `2 pieces`.
 pub(crate) fn count(count: usize, noun: &str) -> String {
     let plural = if noun.ends_with('x') { "es" } else { "s" };

@@ -22,6 +22,22 @@ async fn a_ticket_that_is_only_partly_done_is_not_delivered() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_ticket_of_which_nothing_remains_is_delivered() {
+    for remaining in ["None.", "nothing", "N/A", "-"] {
+        let s = Story::new();
+        s.world.agent().once(Implement, move |turn| {
+            turn.write("codes.rs", "codes\n");
+            Ending::Done(Verdict { remaining: Some(remaining.into()), ..Verdict::default() })
+        });
+        s.set_up().await.merge();
+
+        s.on(Merged).await.is(ACTED);
+
+        assert_eq!(s.ticket.state(), "Delivered", "{remaining}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_phase_is_recorded_before_the_comment_and_a_tick_finishes_the_rest() {
     let (s, pr) = Story::with_pr().await;
     pr.merge();
