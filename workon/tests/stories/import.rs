@@ -12,7 +12,8 @@ async fn import(s: &Story, changes: Value) -> Result<(), Refusal> {
         "branchName": "feat/codes", "baseBranch": "main", "worktreePath": "/home/ana/codes",
     });
     changes.as_object().into_iter().flatten().for_each(|(key, value)| file[key] = value.clone());
-    s.engine().import(&Imported::parse(file.to_string().as_bytes()).unwrap()).await
+    let imported = Imported::parse(file.to_string().as_bytes()).expect("the file is valid");
+    s.engine().import(&imported).await
 }
 
 fn story() -> (Story, workon_sim::PrHandle) {
