@@ -22,9 +22,10 @@ pub mod redact;
 pub mod rules;
 pub mod target;
 pub mod text;
+pub mod watch;
 mod write;
 
-pub use engine::{Engine, Look, Refusal, WatchOptions, Watching};
+pub use engine::{Engine, Look, Presence, Refusal, WatchOptions, Watching};
 
 /// An instant. All of workon's times are in UTC.
 pub type Timestamp = chrono::DateTime<chrono::Utc>;

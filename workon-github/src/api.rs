@@ -62,7 +62,9 @@ impl Api<'_> {
     /// Gives refusals back as answers, for a caller that expects some.
     pub async fn send(&self, request: &Request) -> PortResult<Response> {
         match &self.shared.auth {
-            Auth::Token(token) => send_as(&self.shared.client, token, request).await,
+            Auth::Token(token) => {
+                send_as(&self.shared.client, crate::github::given(token)?, request).await
+            }
             Auth::App(app) => app.send(self.shared, self.repo, request).await,
         }
     }

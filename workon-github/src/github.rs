@@ -21,6 +21,8 @@ pub struct GitHub(pub(crate) Arc<Shared>);
 #[derive(Clone, Debug)]
 pub enum Credential {
     /// A personal access token, an OAuth token or a workflow's token.
+    ///
+    /// With an empty one, each call fails as misconfigured and nothing is sent.
     Token(SecretString),
     /// A GitHub App, which must be installed on each repository.
     App {
@@ -75,11 +77,6 @@ impl GitHub {
         let auth = match credential {
             Credential::Token(token) => {
                 let token = token.expose_secret().trim();
-                if token.is_empty() {
-                    return Err(PortError::misconfigured(
-                        "the GitHub token is empty; set GH_TOKEN, or run `gh auth login`",
-                    ));
-                }
                 redactor.learn(token);
                 Auth::Token(token.into())
             }
@@ -100,7 +97,7 @@ impl GitHub {
     /// A token for git, as the password of the user `x-access-token`. Ask anew for each command.
     pub async fn token(&self, repo: &RepoSlug) -> PortResult<SecretString> {
         match &self.0.auth {
-            Auth::Token(token) => Ok(token.clone()),
+            Auth::Token(token) => given(token).cloned(),
             Auth::App(app) => app.token(&self.0, repo).await,
         }
     }
@@ -113,4 +110,11 @@ impl GitHub {
             Auth::App(app) => [own("app")].into_iter().chain(app.usage()).collect(),
         }
     }
+}
+
+/// The token, unless there is none.
+pub(crate) fn given(token: &SecretString) -> PortResult<&SecretString> {
+    let remedy =
+        "there is no GitHub credential; set GH_TOKEN or GITHUB_TOKEN, or run `gh auth login`";
+    if token.expose_secret().is_empty() { Err(PortError::misconfigured(remedy)) } else { Ok(token) }
 }

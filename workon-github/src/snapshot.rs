@@ -69,8 +69,7 @@ impl Api<'_> {
             self.threads(pr.review_threads, &pr.id),
         )?;
         rules.merge_queue = pr.is_merge_queue_enabled;
-        // For all but admins, this is the only sign of a strict classic rule.
-        rules.up_to_date |= pr.merge_state_status == "BEHIND";
+        rules.up_to_date |= signs.must_update();
         let mut reviews: Vec<_> = reviews.into_iter().filter_map(Review::published).collect();
         reviews.sort_by_key(|review| review.post.created_at);
 

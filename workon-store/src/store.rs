@@ -192,8 +192,8 @@ impl Store for SqlStore {
         outcome.as_ref().copied().map_err(|fault| self.db.error(fault))
     }
 
-    async fn inbox(&self, limit: usize) -> PortResult<Vec<(Revision, Signal)>> {
-        self.db.read(move |db| inbox::page(db, limit).boxed()).await
+    async fn inbox(&self, after: Revision, limit: usize) -> PortResult<Vec<(Revision, Signal)>> {
+        self.db.read(move |db| inbox::page(db, after, limit).boxed()).await
     }
 
     async fn acknowledge(&self, revisions: &[Revision]) -> PortResult<()> {
@@ -246,10 +246,10 @@ mod tests {
         let error = first.unwrap_err();
         assert_eq!(error.kind, ErrorKind::Transient);
         assert!(error.message.contains("locked by another process"), "{error}");
-        assert_eq!(store.inbox(9).await.unwrap(), []);
+        assert_eq!(store.inbox(Revision(0), 9).await.unwrap(), []);
 
         run(&other, "ROLLBACK").await;
         store.enqueue(&signals).await.unwrap();
-        assert_eq!(store.inbox(9).await.unwrap().len(), 1);
+        assert_eq!(store.inbox(Revision(0), 9).await.unwrap().len(), 1);
     }
 }

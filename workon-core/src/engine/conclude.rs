@@ -24,7 +24,7 @@ impl Session<'_> {
         let report = match self.settle(result).await {
             Ok(report) => report,
             Err(Fault::Port(error)) => self.unhandled(Outcome::Error, &error),
-            Err(Fault::Stopped(reason)) => Noop::Stopped.because(reason),
+            Err(Fault::Stopped(reason)) => self.errand.stopped(reason),
             Err(Fault::LeaseLost | Fault::Elsewhere(_)) => {
                 let report = Outcome::Error.because("another driver took the item over");
                 report.until(self.now() + UNREAD_RETRY)
@@ -175,7 +175,7 @@ impl Errand<'_> {
                 EventKind::Pr(..) => Outcome::PreCheckError,
             },
             Self::Tick(_) => Outcome::PreCheckError,
-            Self::Watch(_) | Self::Import(_) => Outcome::Error,
+            Self::Watch(..) | Self::Import(_) => Outcome::Error,
         }
     }
 }

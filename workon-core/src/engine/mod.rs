@@ -4,12 +4,14 @@ mod conclude;
 mod dispatch;
 mod escalate;
 mod observe;
+mod presence;
 mod session;
 mod switches;
 mod tick;
 
 use std::{borrow::Cow, fmt, sync::Arc};
 
+pub use presence::Presence;
 pub(crate) use session::{Errand, Fault, Handled, LEASE, Session};
 pub use switches::{Refusal, WatchOptions, Watching};
 pub use tick::Look;
@@ -74,6 +76,10 @@ impl Engine {
     /// The text without any secret that the engine knows or recognises.
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
         self.redactor.redact(text)
+    }
+
+    pub(crate) fn shared_policy(&self) -> Arc<Policy> {
+        self.policy.clone()
     }
 
     pub(crate) fn redactor(&self) -> &Redactor {

@@ -33,7 +33,8 @@ const LOCK_RETRY: Duration = Duration::from_millis(100);
 pub(crate) enum Errand<'a> {
     Event(&'a Event),
     Tick(&'a Look),
-    Watch(&'a Target),
+    /// With whether it was named, rather than found by intake.
+    Watch(&'a Target, bool),
     Import(&'a Imported),
 }
 
@@ -141,7 +142,7 @@ impl<'e> Session<'e> {
             let stopped = engine.stop_reason(control).await?.filter(|_| errand.heeds_stops());
             let item = found.map_or_else(|| Item::new(name), |record| record.item);
             if let Some(reason) = stopped.or_else(|| shutting_down(engine)) {
-                return Ok(Err((item, Noop::Stopped.because(reason))));
+                return Ok(Err((item, errand.stopped(reason))));
             }
             if item.is_torn_down() && matches!(errand, Errand::Tick(look) if !look.revive) {
                 return Ok(Err((item, Noop::AlreadyTornDown.because("its teardown is done"))));
@@ -196,7 +197,7 @@ impl<'e> Session<'e> {
             match errand {
                 Errand::Event(event) => self.dispatch(event).await,
                 Errand::Tick(look) => self.tick(look).await,
-                Errand::Watch(target) => self.track(target).await,
+                Errand::Watch(target, named) => self.track(target, named).await,
                 Errand::Import(imported) => self.import(imported),
             }
         };
@@ -366,10 +367,18 @@ impl Errand<'_> {
         !matches!(self, Self::Import(_))
     }
 
+    /// An event that a shutdown cut short is not handled, and its sender must hear that.
+    pub(super) fn stopped(self, reason: String) -> Report {
+        match self {
+            Self::Event(_) if reason == SHUTTING_DOWN => Outcome::Error.because(reason),
+            _ => Noop::Stopped.because(reason),
+        }
+    }
+
     pub fn event_type(self) -> EventType {
         match self {
             Self::Event(event) => event.kind.event_type(),
-            Self::Tick(_) | Self::Watch(_) | Self::Import(_) => EventType::ConvergenceCheck,
+            Self::Tick(_) | Self::Watch(..) | Self::Import(_) => EventType::ConvergenceCheck,
         }
     }
 

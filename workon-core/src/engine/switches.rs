@@ -1,14 +1,13 @@
 //! What an operator does to items, and asks about them.
 
-use std::{collections::HashMap, time::Duration};
+use std::collections::HashMap;
 
 use super::{Engine, Errand, Handled, Look, Session, observe::unlisted};
 use crate::{
-    Timestamp,
     change::PAUSE,
     facts::PrState,
     handlers,
-    id::{Owner, TicketKey},
+    id::TicketKey,
     item::{Alias, Imported, Phase, Stage, State, Status, Switch},
     log::{LogEntry, LogKind, PrStatus},
     outcome::{Outcome, ResultLine},
@@ -17,8 +16,6 @@ use crate::{
 };
 
 pub(crate) const KILL_SWITCH: &str = "kill-switch";
-/// How long an owner may go without a tick before its items count as orphans.
-const SILENCE: Duration = Duration::from_secs(15 * 60);
 const PAGE: usize = 500;
 
 /// Why an operator's request was not carried out. Nothing has changed.
@@ -74,7 +71,7 @@ impl Engine {
             it.item.is_torn_down() || it.item.phase == Phase::Setup && !it.item.setup.claiming
         };
         if known.as_ref().is_none_or(at_rest)
-            && let Err(refusal) = accepted(self.visit(name, Errand::Watch(target)).await)
+            && let Err(refusal) = accepted(self.visit(name, Errand::Watch(target, true)).await)
         {
             if lifted_kill_switch {
                 store.set_value(KILL_SWITCH, Some("")).await?;
@@ -87,6 +84,15 @@ impl Engine {
             record.control.may_fix = true;
         }
         Ok(Watching { status: record.into(), lifted_kill_switch })
+    }
+
+    /// Starts tracking a ticket that intake found, unless it is tracked already.
+    pub async fn take_in(&self, ticket: TicketKey) -> Result<(), Refusal> {
+        let (name, target) = (Alias::TicketKey(ticket.clone()), Target::Ticket(ticket));
+        match self.ports.store.find(&name).await? {
+            Some(_) => Ok(()),
+            None => accepted(self.visit(name, Errand::Watch(&target, false)).await),
+        }
     }
 
     /// Stops one item, ending its agent and keeping everything.
@@ -167,19 +173,6 @@ impl Engine {
         accepted(self.visit(name, Errand::Import(imported)).await)
     }
 
-    /// Records that this engine's owner has a driver running.
-    pub async fn note_alive(&self) -> PortResult<()> {
-        let Some(owner) = &self.policy.owner else { return Ok(()) };
-        self.ports.store.set_value(&alive(owner), Some(&self.ports.clock.now().to_rfc3339())).await
-    }
-
-    /// Whether a driver has recently ticked this owner's items.
-    pub async fn is_driven(&self, owner: &Owner) -> PortResult<bool> {
-        let seen = self.ports.store.value(&alive(owner)).await?;
-        let seen = seen.and_then(|text| text.parse::<Timestamp>().ok());
-        Ok(seen.is_some_and(|seen| self.ports.clock.now() < seen + SILENCE))
-    }
-
     pub(super) async fn tracked(&self, target: &Target) -> Result<Record, Refusal> {
         let record = self.ports.store.find(&Alias::from(target)).await?;
         record.ok_or_else(|| Refusal::NotTracked(target.clone()))
@@ -223,10 +216,6 @@ impl Engine {
     }
 }
 
-fn alive(owner: &Owner) -> String {
-    format!("alive/{owner}")
-}
-
 fn accepted(mut lines: Vec<ResultLine>) -> Result<(), Refusal> {
     match lines.pop().map(|line| line.report) {
         Some(report) if report.outcome != Outcome::Acted => Err(Refusal::Because(report.note)),
@@ -236,7 +225,7 @@ fn accepted(mut lines: Vec<ResultLine>) -> Result<(), Refusal> {
 
 impl Session<'_> {
     /// Checks that the target exists and can be worked on, and records it.
-    pub(super) async fn track(&mut self, target: &Target) -> Handled {
+    pub(super) async fn track(&mut self, target: &Target, named: bool) -> Handled {
         match target {
             Target::Pr(pr) => {
                 let snapshot = self.read_pr(pr).await?;
@@ -263,7 +252,7 @@ impl Session<'_> {
                 }
                 if self.item.pr.is_none() {
                     handlers::setup::check_ready(self).await?;
-                    (self.item.setup.named, self.item.setup.asked_at) = (true, Some(self.now()));
+                    (self.item.setup.named, self.item.setup.asked_at) = (named, Some(self.now()));
                 }
             }
         }

@@ -66,7 +66,7 @@ impl Engine {
     ) -> PortResult<impl Stream<Item = ResultLine> + 'a> {
         let names = self.collect(|record| record.item.lookup()).await?;
         if !look.dry_run {
-            self.note_alive().await?;
+            self.note_tick().await?;
         }
         Ok(stream::iter(names)
             .map(|name| self.tick_named(name, look))

@@ -19,6 +19,8 @@ pub struct Pulse {
     pub digest: Digest,
     /// Whether the forge thinks that it conflicts.
     pub mergeable: Mergeable,
+    /// Whether the forge says that being behind its base is what keeps it from merging.
+    pub must_update: bool,
 }
 
 /// The pull requests of a repository that changed since a cursor.

@@ -73,11 +73,13 @@ pub trait Store: Send + Sync {
     /// Sets such a value, or with `None` removes it.
     async fn set_value(&self, key: &str, value: Option<&str>) -> PortResult<()>;
 
-    /// Adds signals to the inbox. One that is already there only gets a new, higher revision.
+    /// Adds signals to the inbox, each with a revision above any that it ever gave.
+    ///
+    /// One that is already there only gets its new revision.
     async fn enqueue(&self, signals: &[Signal]) -> PortResult<()>;
 
-    /// Up to `limit` signals from the inbox, lowest revision first.
-    async fn inbox(&self, limit: usize) -> PortResult<Vec<(Revision, Signal)>>;
+    /// Up to `limit` signals from the inbox whose revision is above `after`, lowest first.
+    async fn inbox(&self, after: Revision, limit: usize) -> PortResult<Vec<(Revision, Signal)>>;
 
     /// Removes the signals with exactly these revisions.
     async fn acknowledge(&self, revisions: &[Revision]) -> PortResult<()>;

@@ -76,7 +76,6 @@ pub(crate) struct Details {
     pub title: String,
     pub is_cross_repository: bool,
     pub is_merge_queue_enabled: bool,
-    pub merge_state_status: String,
     pub head_ref: Option<HeadRef>,
     pub base_ref: Option<BaseRef>,
     pub labels: Nodes<Named>,

@@ -18,6 +18,7 @@ pub(crate) struct Signs {
     pub number: PrNumber,
     updated_at: Timestamp,
     mergeable: Mergeability,
+    merge_state_status: String,
     state: String,
     pub is_draft: bool,
     pub is_in_merge_queue: bool,
@@ -37,6 +38,11 @@ enum Mergeability {
 }
 
 impl Signs {
+    /// For all but admins, this is the only sign of a strict classic rule.
+    pub fn must_update(&self) -> bool {
+        self.merge_state_status == "BEHIND"
+    }
+
     pub fn pulse(&self, read_at: Timestamp) -> Pulse {
         // GitHub promises no order for a commit's checks.
         let lists = self.check_signs["contexts"].as_object().into_iter().flat_map(|it| it.values());
@@ -53,6 +59,7 @@ impl Signs {
             updated_at: self.updated_at,
             fresh: read_at - self.updated_at <= RESOLUTION,
             digest: Digest::of(own.into_iter().chain(checks)),
+            must_update: self.must_update(),
             mergeable: match self.mergeable {
                 Mergeability::Mergeable => Mergeable::Clean,
                 Mergeability::Conflicting => Mergeable::Conflicting,

@@ -173,13 +173,14 @@ async fn values(store: &dyn Store) -> PortResult<()> {
 async fn inbox(store: &dyn Store) -> PortResult<()> {
     let [a, b] = ["a", "b"].map(|id| Signal::Ticket(TicketId::new(id)));
     store.enqueue(&[a.clone(), a.clone(), b.clone()]).await?;
-    let read = store.inbox(10).await?;
+    let read = store.inbox(Revision(0), 10).await?;
     assert!(read.iter().map(|(_, signal)| signal).eq([&a, &b]), "a signal is queued once");
-    assert_eq!(store.inbox(1).await?, read[..1]);
+    assert_eq!(store.inbox(Revision(0), 1).await?, read[..1]);
+    assert_eq!(store.inbox(read[0].0, 10).await?, read[1..]);
 
     store.enqueue(std::slice::from_ref(&a)).await?;
     store.acknowledge(&[read[0].0, read[1].0]).await?;
-    let left = store.inbox(10).await?;
+    let left = store.inbox(Revision(0), 10).await?;
     assert!(left.iter().map(|(_, signal)| signal).eq([&a]), "one that came again is kept");
     Ok(())
 }

@@ -84,6 +84,6 @@ gated_store! {
     read value(key: &str) -> Option<String>;
     write set_value(key: &str, value: Option<&str>) -> ();
     write enqueue(signals: &[Signal]) -> ();
-    read inbox(limit: usize) -> Vec<(Revision, Signal)>;
+    read inbox(after: Revision, limit: usize) -> Vec<(Revision, Signal)>;
     write acknowledge(revisions: &[Revision]) -> ();
 }

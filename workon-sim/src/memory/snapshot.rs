@@ -2,8 +2,8 @@
 
 use workon_core::{
     facts::{
-        Author, Commit, Conversation, PullRequest, Pulse, RECENT_COMMITS, Review, Snapshot,
-        Standing,
+        Author, Commit, Conversation, Mergeable, PullRequest, Pulse, RECENT_COMMITS, Review,
+        Rollup, Snapshot, Standing,
     },
     id::{Digest, Sha},
 };
@@ -86,6 +86,24 @@ impl State {
             fresh: self.second() <= pr.updated_at,
             digest: Digest::of([format!("{facts:?}")]),
             mergeable: self.mergeable(key),
+            must_update: self.merge_state(key) == "BEHIND",
+        }
+    }
+
+    /// Being behind shows only where the base forbids it, and only once nothing else blocks.
+    pub(crate) fn merge_state(&self, key: PrKey) -> &'static str {
+        let (repo, pr) = (&self.repos[key.repo], &self[key]);
+        let rules = repo.rules.get(&pr.base).cloned().unwrap_or_default();
+        let checks = repo.latest_checks(&pr.head);
+        let passed = |name: &String| checks.iter().any(|it| it.job.name == *name && it.is_green());
+        let behind = self.base_tip(key).is_some_and(|tip| !self.commits.is_ancestor(tip, &pr.head));
+        match self.mergeable(key) {
+            Mergeable::Unknown => "UNKNOWN",
+            Mergeable::Conflicting => "DIRTY",
+            Mergeable::Clean if !rules.required_checks.iter().all(passed) => "BLOCKED",
+            Mergeable::Clean if behind && rules.up_to_date => "BEHIND",
+            Mergeable::Clean if repo.rollup(&pr.head) == Rollup::NotPassed => "UNSTABLE",
+            Mergeable::Clean => "CLEAN",
         }
     }
 }

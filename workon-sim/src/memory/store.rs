@@ -260,9 +260,14 @@ impl Store for MemoryStore {
         Ok(())
     }
 
-    async fn inbox(&self, limit: usize) -> PortResult<Vec<(Revision, Signal)>> {
+    async fn inbox(&self, after: Revision, limit: usize) -> PortResult<Vec<(Revision, Signal)>> {
         let data = lock(&self.data);
-        Ok(data.inbox.iter().take(limit).map(|(at, signal)| (*at, signal.clone())).collect())
+        Ok(data
+            .inbox
+            .range(Revision(after.0 + 1)..)
+            .take(limit)
+            .map(|(at, signal)| (*at, signal.clone()))
+            .collect())
     }
 
     async fn acknowledge(&self, revisions: &[Revision]) -> PortResult<()> {

@@ -13,8 +13,12 @@ use crate::{
 pub(super) const PAGE: &str =
     "SELECT revision, signal FROM inbox WHERE revision > $1 ORDER BY revision LIMIT $2";
 
-pub(crate) async fn page(db: &mut AnyConnection, limit: usize) -> Result<Vec<(Revision, Signal)>> {
-    readable_page(db, PAGE, (0, limit), |(revision, json): (i64, String)| {
+pub(crate) async fn page(
+    db: &mut AnyConnection,
+    after: Revision,
+    limit: usize,
+) -> Result<Vec<(Revision, Signal)>> {
+    readable_page(db, PAGE, (int(after.0), limit), |(revision, json): (i64, String)| {
         let signal = decode(&json, format_args!("signal {revision}"));
         (revision, signal.map(|signal| (Revision(revision.cast_unsigned()), signal)))
     })

@@ -108,10 +108,10 @@ async fn ten_thousand_signals_at_once_all_land() {
     try_join_all(signals.chunks(1).map(|signal| store.enqueue(signal))).await.unwrap();
 
     let (revisions, stored): (Vec<_>, BTreeSet<_>) =
-        store.inbox(usize::MAX).await.unwrap().into_iter().unzip();
+        store.inbox(Revision(0), usize::MAX).await.unwrap().into_iter().unzip();
     assert!(stored == signals.into_iter().collect());
     store.acknowledge(&revisions[1..]).await.unwrap();
-    assert_eq!(store.inbox(9).await.unwrap().len(), 1);
+    assert_eq!(store.inbox(Revision(0), 9).await.unwrap().len(), 1);
 }
 
 #[tokio::test]

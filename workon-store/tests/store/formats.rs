@@ -57,7 +57,10 @@ async fn the_samples_of_every_format_survive_the_upgrade() {
         let usage = Usage { usd: 0.25, input_tokens: 1000, output_tokens: 50 };
         assert_eq!((run.task, run.usage), (TaskKind::FixCi, usage));
         assert_eq!(store.value("greeting").await.unwrap().as_deref(), Some("hello"));
-        assert_eq!(store.inbox(9).await.unwrap(), [(Revision(3), Signal::Pr(repo, PrNumber(12)))]);
+        assert_eq!(
+            store.inbox(Revision(0), 9).await.unwrap(),
+            [(Revision(3), Signal::Pr(repo, PrNumber(12)))]
+        );
 
         assert!(store.claim("eng-1", HOUR).await.unwrap().unwrap().epoch > 41);
         save(&store, &item(2), &History::default()).await.unwrap();

@@ -1,6 +1,6 @@
 //! A pull request in GitHub's graph.
 
-use workon_core::facts::{Mergeable, PrState, Rollup};
+use workon_core::facts::{Mergeable, PrState};
 
 use super::{
     checks::rollup,
@@ -43,7 +43,7 @@ pub(super) fn pull_request(state: &State, key: PrKey) -> Object<'_> {
                 Mergeable::Conflicting => "CONFLICTING",
                 Mergeable::Unknown => "UNKNOWN",
             }),
-            "mergeStateStatus" => node!(merge_state(state, key)),
+            "mergeStateStatus" => node!(state.merge_state(key)),
             "headRefName" => node!(pr.branch),
             "headRefOid" => node!(pr.head),
             "headRef" if pr.from_fork => {
@@ -80,21 +80,4 @@ pub(super) fn pull_request(state: &State, key: PrKey) -> Object<'_> {
             _ => return None,
         })
     })
-}
-
-/// Being behind shows only where the base forbids it, and only once nothing else blocks.
-fn merge_state(state: &State, key: PrKey) -> &'static str {
-    let (repo, pr) = (&state.repos[key.repo], &state[key]);
-    let rules = repo.rules.get(&pr.base).cloned().unwrap_or_default();
-    let checks = repo.latest_checks(&pr.head);
-    let passed = |name: &String| checks.iter().any(|it| it.job.name == *name && it.is_green());
-    let behind = state.base_tip(key).is_some_and(|tip| !state.commits.is_ancestor(tip, &pr.head));
-    match state.mergeable(key) {
-        Mergeable::Unknown => "UNKNOWN",
-        Mergeable::Conflicting => "DIRTY",
-        Mergeable::Clean if !rules.required_checks.iter().all(passed) => "BLOCKED",
-        Mergeable::Clean if behind && rules.up_to_date => "BEHIND",
-        Mergeable::Clean if repo.rollup(&pr.head) == Rollup::NotPassed => "UNSTABLE",
-        Mergeable::Clean => "CLEAN",
-    }
 }

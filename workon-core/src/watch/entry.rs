@@ -1,0 +1,277 @@
+//! The little of one item that a driver keeps in memory.
+
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+
+use super::Order;
+use crate::{
+    Look, Timestamp,
+    facts::{Mergeable, Pulse},
+    id::{Branch, ItemId, PrNumber, RepoId, RepoSlug, Sha, TicketId},
+    item::{Alias, BaseInterest, Holder, Wait},
+    log::PrStatus,
+    policy::Policy,
+    ports::{Record, Revision},
+};
+
+/// How long a closed pull request is watched for being reopened.
+const REOPEN_WINDOW: Duration = Duration::from_secs(30 * 24 * 3600);
+/// How many polls the forge gets to work out a conflict before git is asked.
+const PATIENCE: u8 = 6;
+
+/// What a driver owes an item.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Duty {
+    Drive,
+    /// Another owner's: only its teardown.
+    Finalize,
+    /// Nothing, though it takes up room in its repository.
+    Count,
+}
+
+#[derive(Debug)]
+pub(super) struct Entry {
+    pub name: Alias,
+    pub revision: Revision,
+    pub duty: Duty,
+    pub wait: Wait,
+    pub due: Option<Timestamp>,
+    pub blocked: bool,
+    pub torn_down: bool,
+    stopped: bool,
+    /// The repository whose `max_open_prs` it counts against, as the config names it.
+    pub takes_room_in: Option<RepoSlug>,
+    pub building_until: Option<Timestamp>,
+    pub pr: Option<WatchedPr>,
+    pub ticket: Option<(TicketId, Option<Holder>)>,
+    shipped: bool,
+    pub pending: Pending,
+}
+
+#[derive(Debug)]
+pub(super) struct WatchedPr {
+    pub repo: RepoId,
+    pub slug: RepoSlug,
+    pub number: PrNumber,
+    pub head: Option<Sha>,
+    pub base: Option<Branch>,
+    pub pulse: Option<Pulse>,
+    /// The base tip that it was last judged against.
+    pub base_tip: Option<Sha>,
+    pub base_interest: BaseInterest,
+    pub checks_unsettled: bool,
+}
+
+/// What has happened since it was stored, which only this driver knows.
+#[derive(Debug, Default)]
+pub(super) struct Pending {
+    /// A feed or a webhook says that it changed.
+    pub wake: Option<Timestamp>,
+    /// The time of change that a feed gave, where that is the only reason to wake it.
+    changed_at: Option<Timestamp>,
+    pub ticket_changed: bool,
+    pub retry: Option<Timestamp>,
+    pub signals: Vec<Revision>,
+    /// The base moved, and being behind matters.
+    pub wants_turn: bool,
+    /// It was woken for a free slot or build, and has not taken it yet.
+    pub called: bool,
+    /// How many more polls to wait for the forge's word on a conflict.
+    pub patience: Option<u8>,
+    pub look: Option<Looking>,
+    /// Where the queue has it.
+    pub queued: Option<(bool, Timestamp)>,
+    pub queued_for_slot: Option<(bool, Revision)>,
+}
+
+#[derive(Debug)]
+pub(super) struct Looking {
+    pub interrupt: CancellationToken,
+    pub revision: Revision,
+    pub ticket_changed: bool,
+    pub signals: Vec<Revision>,
+}
+
+impl Entry {
+    pub const CONDITIONS: [&str; 6] =
+        ["working", "waiting", "queued", "blocked", "stopped", "closed"];
+
+    pub fn new(
+        record: Record,
+        duty: Duty,
+        before: Option<Self>,
+        policy: &Policy,
+        now: Timestamp,
+    ) -> Self {
+        let Record { mut item, control, revision } = record;
+        item.obey(&control);
+        let (torn_down, attention) = (item.is_torn_down(), &item.attention);
+        let status = item.pr.as_ref().and_then(|pr| pr.status);
+        let reopenable = status == Some(PrStatus::Abandoned)
+            && attention.pulse.as_ref().is_some_and(|pulse| now < pulse.updated_at + REOPEN_WINDOW);
+        let pr = item.pr.as_ref().zip(item.repo.as_ref()).filter(|_| !torn_down || reopenable);
+        let pr = pr.map(|(pr, repo)| WatchedPr {
+            repo: repo.id.clone(),
+            slug: repo.slug.clone(),
+            number: pr.at.number,
+            head: pr.head.as_ref().map(|head| head.sha.clone()),
+            base: item.base.clone(),
+            pulse: attention.pulse.clone(),
+            base_tip: attention.base_tip.clone(),
+            base_interest: attention.base_interest,
+            checks_unsettled: attention.checks_unsettled,
+        });
+        // A ticket that is stuck before it has a pull request holds no place.
+        let takes_room = match &item.pr {
+            Some(pr) => pr.ours && !torn_down,
+            None => control.stopped.is_none() && attention.wait != Wait::Person,
+        };
+        let building = item
+            .building_since
+            .filter(|_| item.building_in().is_some() && control.stopped.is_none());
+        let ticket = item.ticket.as_ref();
+
+        let mut pending = before.map(|before| before.pending).unwrap_or_default();
+        let seen = attention.pulse.as_ref().map(|pulse| pulse.updated_at);
+        if pending.changed_at.take_if(|at| Some(*at) <= seen).is_some() {
+            pending.wake = None;
+        }
+        pending.called &=
+            matches!(attention.wait, Wait::AgentSlot | Wait::BuildTurn) || pending.wants_turn;
+        pending.ticket_changed |= ticket.is_some_and(|it| it.id.is_none() || it.holder.is_none());
+        Self {
+            name: item.lookup(),
+            revision,
+            duty,
+            wait: if torn_down { Wait::Over } else { attention.wait },
+            due: attention.due,
+            blocked: !item.blocks.is_empty(),
+            torn_down,
+            stopped: control.stopped.is_some(),
+            takes_room_in: item.repo_policy(policy).filter(|_| takes_room).map(|repo| repo.slug),
+            building_until: building.map(|since| since + policy.ci.timeout),
+            pr,
+            ticket: ticket.and_then(|it| Some((it.id.clone()?, it.holder.clone()))),
+            shipped: status == Some(PrStatus::Shipped),
+            pending,
+        }
+    }
+
+    pub fn shipped_ticket(&self) -> Option<TicketId> {
+        self.ticket.as_ref().filter(|_| self.shipped).map(|(id, _)| id.clone())
+    }
+
+    /// Whether nothing can happen to it any more.
+    pub fn is_forgotten(&self) -> bool {
+        self.torn_down && self.shipped && self.pending.look.is_none()
+    }
+
+    pub fn is_active(&self) -> bool {
+        self.duty == Duty::Drive && !self.torn_down
+    }
+
+    pub fn condition(&self) -> &'static str {
+        let [working, waiting, queued, blocked, stopped, closed] = Self::CONDITIONS;
+        match self.wait {
+            _ if self.torn_down => closed,
+            _ if self.stopped => stopped,
+            _ if self.pending.look.is_some() => working,
+            _ if self.blocked => blocked,
+            Wait::Nothing | Wait::AgentSlot | Wait::BuildTurn => queued,
+            _ => waiting,
+        }
+    }
+
+    /// When it next needs a look, and whether that is for a change rather than for a timer.
+    pub fn next_look(&self) -> Option<(bool, Timestamp)> {
+        if self.duty == Duty::Count || self.pending.look.is_some() {
+            return None;
+        }
+        let own = if self.wait == Wait::Nothing { Some(Timestamp::MIN_UTC) } else { self.due };
+        let timer = self.pending.retry.or(own.filter(|_| self.is_active()));
+        // Until its first look it is one of many; after one, it is in the middle of something.
+        let going_on =
+            self.wait == Wait::Nothing && self.pr.as_ref().is_none_or(|pr| pr.pulse.is_some());
+        self.pending.wake.map(|at| (true, at)).or(timer.map(|at| (going_on, at)))
+    }
+
+    pub fn wake(&mut self, at: Timestamp) {
+        self.pending.changed_at = None;
+        self.pending.wake = Some(self.pending.wake.map_or(at, |earlier| earlier.min(at)));
+    }
+
+    /// A feed gave this time of last change.
+    pub fn updated(&mut self, at: Timestamp, now: Timestamp) {
+        let seen = self.pr.as_ref().and_then(|pr| pr.pulse.as_ref()).map(|pulse| pulse.updated_at);
+        if Some(at) > seen {
+            let only_reason = self.pending.wake.is_none() || self.pending.changed_at.is_some();
+            self.wake(now);
+            self.pending.changed_at = only_reason.then_some(at);
+        }
+    }
+
+    /// Its base's tip is this now.
+    pub fn base_is(&mut self, tip: &Sha, now: Timestamp) {
+        let Some(pr) =
+            self.pr.as_mut().filter(|pr| pr.base_tip.as_ref().is_some_and(|it| it != tip))
+        else {
+            return;
+        };
+        pr.base_tip = Some(tip.clone());
+        self.pending.patience.get_or_insert(PATIENCE);
+        match pr.base_interest {
+            BaseInterest::Any => self.wake(now),
+            // While its checks run it would not be synced, and their end brings a look anyway.
+            BaseInterest::Behind => self.pending.wants_turn |= !pr.checks_unsettled,
+            BaseInterest::Conflicts => {}
+        }
+    }
+
+    /// Whether each poll should ask for its pulse, since what it waits for moves no timestamp.
+    pub fn is_restless(&self) -> bool {
+        let unsettled = self.pr.as_ref().is_some_and(|pr| pr.checks_unsettled);
+        self.is_active() && (unsettled || self.pending.patience.is_some())
+    }
+
+    pub fn wants_turn(&self) -> bool {
+        self.is_active() && (self.wait == Wait::BuildTurn || self.pending.wants_turn)
+    }
+
+    pub fn pulse_is(&mut self, pulse: Option<Pulse>, now: Timestamp) {
+        let active = self.is_active();
+        let (Some(pr), Some(pulse)) = (&mut self.pr, pulse) else { return self.wake(now) };
+        let seen = pr.pulse.as_ref();
+        let changed = seen
+            .is_none_or(|seen| seen.digest != pulse.digest || seen.updated_at < pulse.updated_at);
+        let conflicts = |pulse: &Pulse| pulse.mergeable == Mergeable::Conflicting;
+        let new_conflict = conflicts(&pulse) && !seen.is_some_and(conflicts);
+        let patience =
+            self.pending.patience.take().filter(|_| pulse.mergeable == Mergeable::Unknown);
+        self.pending.patience = patience.and_then(|polls| polls.checked_sub(1));
+        self.pending.wants_turn |= pulse.must_update
+            && !pr.checks_unsettled
+            && !self.blocked
+            && !seen.is_some_and(|it| it.must_update);
+        if changed || active && (new_conflict || patience == Some(0)) {
+            // Another owner's item is never stored from here, so this is all that remembers it.
+            pr.pulse = Some(pulse);
+            self.wake(now);
+        }
+    }
+
+    pub fn start_look(&mut self, id: &ItemId) -> Order {
+        let Pending { ticket_changed, signals, called, queued, queued_for_slot, .. } =
+            std::mem::take(&mut self.pending);
+        let look = Look::by_driver(ticket_changed);
+        let looking = Looking {
+            interrupt: look.interrupt.clone(),
+            revision: self.revision,
+            ticket_changed,
+            signals,
+        };
+        self.pending =
+            Pending { look: Some(looking), called, queued, queued_for_slot, ..Pending::default() };
+        Order::Look { item: id.clone(), name: self.name.clone(), look }
+    }
+}

@@ -1,0 +1,300 @@
+//! Watching many items at a cost that follows what changed.
+//!
+//! A [`Plan`] does no I/O. Its driver asks it for [`Order`]s, carries each out, and hands back the
+//! [`Finding`]. Cheap feeds say where to look; only a look, which is a tick, decides anything.
+
+mod entry;
+mod feeds;
+mod intake;
+mod queue;
+mod repos;
+mod tickets;
+
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
+
+pub use feeds::{Feeds, Finding, Order, RepoChanges};
+pub use intake::Skipped;
+
+use self::{
+    entry::{Duty, Entry},
+    intake::IntakeDesk,
+    queue::Queue,
+    repos::RepoWatch,
+    tickets::TicketWatch,
+};
+use crate::{
+    Engine, Look, Timestamp,
+    facts::Signal,
+    id::{ItemId, RepoId, TicketId},
+    item::Wait,
+    outcome::{Noop, Outcome, Report},
+    policy::Policy,
+    ports::{Record, Revision},
+};
+
+/// How many looks may be under way besides those that run an agent.
+const SPARE_LOOKS: usize = 12;
+/// How long a webhook waits for the rest of its burst.
+const DEBOUNCE: Duration = Duration::from_millis(100);
+/// The pause after a look that could not say when to come back.
+const RETRY: Duration = Duration::from_secs(30);
+
+/// Which items a [`Plan`] drives.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// All of its owner's, and any that intake brings.
+    Everything,
+    /// This one.
+    One(ItemId),
+}
+
+/// What a driver knows about every item, and what it should do next.
+#[derive(Debug)]
+pub struct Plan {
+    policy: Arc<Policy>,
+    scope: Scope,
+    poll: Duration,
+    entries: HashMap<ItemId, Entry>,
+    repos: BTreeMap<RepoId, RepoWatch>,
+    tickets: TicketWatch,
+    intake: IntakeDesk,
+    /// Tickets whose pull request workon saw merge.
+    shipped: HashSet<TicketId>,
+    queue: Queue,
+    looking: usize,
+    /// Signals that have had their look.
+    handled: Vec<Revision>,
+}
+
+impl Plan {
+    /// A plan that knows no items yet, and asks these feeds for changes this often.
+    pub fn new(engine: &Engine, feeds: &Feeds, scope: Scope, poll: Duration) -> Self {
+        Self {
+            policy: engine.shared_policy(),
+            tickets: TicketWatch::new(feeds.tracker.is_some()),
+            intake: IntakeDesk::default(),
+            scope,
+            poll,
+            entries: HashMap::new(),
+            repos: BTreeMap::new(),
+            shipped: HashSet::new(),
+            queue: Queue::default(),
+            looking: 0,
+            handled: Vec::new(),
+        }
+    }
+
+    /// Takes in an item as it is stored now.
+    pub fn update(&mut self, record: Record, now: Timestamp) {
+        let id = record.item.id().clone();
+        let duty = match &self.scope {
+            Scope::One(one) if *one != id => Duty::Count,
+            _ if record.control.stopped.is_some() => Duty::Count,
+            _ if self.policy.owner.as_ref() == Some(&record.control.owner) => Duty::Drive,
+            _ => Duty::Finalize,
+        };
+        let before = self.entries.remove(&id);
+        if let Some(before) = &before {
+            self.unindex(&id, before);
+        }
+        let is_new = before.is_none();
+        let entry = Entry::new(record, duty, before, &self.policy, now);
+        self.shipped.extend(entry.shipped_ticket());
+        self.index(&id, &entry, is_new, now);
+        self.entries.insert(id.clone(), entry);
+        self.edit(&id, |_| ());
+    }
+
+    /// Takes in a webhook's signal. Its revision comes back from [`handled`](Self::handled).
+    pub fn signal(&mut self, revision: Revision, signal: &Signal, now: Timestamp) {
+        let woken = match signal {
+            Signal::Pr(repo, number) => {
+                self.repos.get(repo).and_then(|it| it.by_number.get(number))
+            }
+            Signal::Commit(repo, sha) => self.repos.get(repo).and_then(|it| it.by_head.get(sha)),
+            Signal::Branch(repo, branch) => {
+                self.repos
+                    .get_mut(repo)
+                    .into_iter()
+                    .for_each(|it| it.branch_moved(branch, now + DEBOUNCE));
+                None
+            }
+            Signal::Ticket(ticket) => {
+                self.ticket_signalled(ticket, now);
+                None
+            }
+        };
+        match woken.cloned() {
+            Some(id) => self.edit(&id, |entry| {
+                entry.wake(now + DEBOUNCE);
+                entry.pending.signals.push(revision);
+            }),
+            None => self.handled.push(revision),
+        }
+    }
+
+    /// The signals that need no longer be kept.
+    pub fn handled(&mut self) -> Vec<Revision> {
+        std::mem::take(&mut self.handled)
+    }
+
+    /// Wakes as many of the items that wait for an agent slot or a build as there is room for.
+    pub fn make_room(&mut self, slots_held: usize, now: Timestamp) {
+        let on_their_way = |entry: &Entry| entry.pending.called;
+        let called = self
+            .queue
+            .for_slot()
+            .filter(|id| self.entries.get(*id).is_some_and(on_their_way))
+            .count();
+        let free = self.policy.max_parallel.saturating_sub(slots_held + called);
+        let waiting =
+            self.queue.for_slot().filter(|id| !self.entries.get(*id).is_some_and(on_their_way));
+        let mut next: Vec<_> = waiting.take(free).cloned().collect();
+        next.extend(self.repos.values().flat_map(|repo| repo.next_to_build(&self.entries, now)));
+        for id in next {
+            self.edit(&id, |entry| {
+                entry.wake(now);
+                entry.pending.called = true;
+            });
+        }
+    }
+
+    /// Whether [`make_room`](Self::make_room) has anyone to wake.
+    pub fn has_waiters(&self) -> bool {
+        self.queue.for_slot().next().is_some() || self.repos.values().any(RepoWatch::has_waiters)
+    }
+
+    /// What to do now. Each order is given once, and its finding must come back.
+    pub fn orders(&mut self, now: Timestamp) -> Vec<Order> {
+        let mut orders = Vec::new();
+        while self.looking < self.policy.max_parallel + SPARE_LOOKS
+            && let Some(id) = self.queue.next(now)
+        {
+            self.looking += 1;
+            orders.extend(self.edit(&id, |entry| Some(entry.start_look(&id))));
+        }
+        self.order_repos(now, &mut orders);
+        self.order_tickets(now, &mut orders);
+        orders.extend(self.intake.orders());
+        orders
+    }
+
+    /// When [`orders`](Self::orders) will next have something, if nothing else happens.
+    pub fn next_due(&self) -> Option<Timestamp> {
+        let looks =
+            self.queue.next_due().filter(|_| self.looking < self.policy.max_parallel + SPARE_LOOKS);
+        let repos = self.repos.values().filter_map(RepoWatch::next_due);
+        repos.chain(looks).chain(self.tickets_due()).min()
+    }
+
+    /// Takes in what came of an order. The store's changes must have been taken in first.
+    pub fn learn(&mut self, finding: Finding, now: Timestamp) {
+        match finding {
+            Finding::Looked { item, line } => self.looked(&item, &line.report, now),
+            Finding::Repo { repo, result } => self.repo_polled(&repo, result, now),
+            Finding::Pulses { repo, asked, result } => self.probed(&repo, &asked, result, now),
+            Finding::Tickets(result) => self.tickets_polled(result, now),
+            Finding::TicketPulses { asked, result } => self.tickets_probed(asked, result, now),
+            Finding::Taken { ticket, result } => self.taken(&ticket, result, now),
+        }
+    }
+
+    /// Whether every feed has been asked once.
+    pub fn has_polled(&self) -> bool {
+        self.repos.values().all(RepoWatch::has_polled) && self.tickets_have_polled()
+    }
+
+    /// Whether no look is under way or due, and no pulse is still to be asked for.
+    pub fn is_idle(&self, now: Timestamp) -> bool {
+        self.looking == 0
+            && self.queue.next(now).is_none()
+            && self.repos.values().all(RepoWatch::is_idle)
+    }
+
+    /// How many looks have been ordered and not reported on.
+    pub fn looks_under_way(&self) -> usize {
+        self.looking
+    }
+
+    /// Ends those looks, and their agents.
+    pub fn interrupt_looks(&self) {
+        let looks = self.entries.values().filter_map(|entry| entry.pending.look.as_ref());
+        looks.for_each(|look| look.interrupt.cancel());
+    }
+
+    /// How many items are in each condition, by its name.
+    pub fn census(&self) -> BTreeMap<&'static str, usize> {
+        let mut census = BTreeMap::from(Entry::CONDITIONS.map(|name| (name, 0)));
+        self.entries.values().for_each(|entry| *census.entry(entry.condition()).or_default() += 1);
+        census
+    }
+
+    fn looked(&mut self, id: &ItemId, report: &Report, now: Timestamp) {
+        self.looking = self.looking.saturating_sub(1);
+        let unread = matches!(report.outcome, Outcome::PreCheckError | Outcome::Error)
+            || report.outcome == Outcome::Noop(Noop::Busy) && report.retry_at.is_some();
+        let signals = self.edit(id, |entry| {
+            let Some(look) = entry.pending.look.take() else { return Vec::new() };
+            entry.pending.called = false;
+            // A look that stored nothing would be due again at once, for ever.
+            let stuck = entry.revision == look.revision
+                && entry.duty == Duty::Drive
+                && (entry.wait == Wait::Nothing || entry.due.is_some_and(|due| due <= now));
+            if unread || stuck {
+                entry.pending.retry =
+                    Some(report.retry_at.filter(|at| *at > now).unwrap_or(now + RETRY));
+            }
+            entry.pending.ticket_changed |= unread && look.ticket_changed;
+            look.signals
+        });
+        self.handled.extend(signals);
+    }
+
+    /// Changes an entry, and moves it to where it now belongs in the queues.
+    fn edit<T: Default>(&mut self, id: &ItemId, change: impl FnOnce(&mut Entry) -> T) -> T {
+        let Some(entry) = self.entries.get_mut(id) else { return T::default() };
+        let result = change(entry);
+        self.queue.place(id, entry);
+        if let Some(repo) = entry.pr.as_ref().and_then(|pr| self.repos.get_mut(&pr.repo)) {
+            repo.place(id, entry);
+        }
+        if entry.is_forgotten() {
+            self.handled.append(&mut entry.pending.signals);
+            self.entries.remove(id);
+        }
+        result
+    }
+
+    fn index(&mut self, id: &ItemId, entry: &Entry, is_new: bool, now: Timestamp) {
+        if let Some(pr) = &entry.pr {
+            let repo = self
+                .repos
+                .entry(pr.repo.clone())
+                .or_insert_with(|| RepoWatch::new(pr.slug.clone(), now));
+            repo.add(id, entry, pr, &self.policy);
+            if is_new {
+                repo.probe(pr.number);
+            }
+        }
+        self.tickets.add(id, entry);
+    }
+
+    fn unindex(&mut self, id: &ItemId, entry: &Entry) {
+        if let Some(pr) = &entry.pr
+            && let Some(repo) = self.repos.get_mut(&pr.repo)
+        {
+            repo.remove(id, pr);
+        }
+        self.tickets.remove(entry);
+    }
+}
+
+impl Look {
+    fn by_driver(ticket_changed: bool) -> Self {
+        Self { ticket_unchanged: !ticket_changed, revive: true, impatient: true, ..Self::default() }
+    }
+}

@@ -1,0 +1,292 @@
+//! Polling a repository: two free requests a poll, and batches for what moves no timestamp.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    time::Duration,
+};
+
+use super::{
+    Order, Plan,
+    entry::{Duty, Entry, WatchedPr},
+    feeds::{RepoChanges, Schedule},
+};
+use crate::{
+    Timestamp,
+    facts::{Cursor, Pulse},
+    id::{Branch, ItemId, PrNumber, RepoId, RepoSlug, Sha},
+    item::Wait,
+    policy::Policy,
+    ports::{PULSE_BATCH, PortResult},
+};
+
+/// Reruns and resolved threads move no timestamp, and are noticed within this and one poll.
+const SWEEP: Duration = Duration::from_secs(19 * 60);
+/// Stacked pull requests have many bases. Those beyond this many take turns.
+const TIPS_A_POLL: usize = 4;
+const CONCURRENT_PROBES: usize = 2;
+
+#[derive(Debug)]
+pub(super) struct RepoWatch {
+    slug: RepoSlug,
+    max_builds: usize,
+    pub by_number: HashMap<PrNumber, ItemId>,
+    pub by_head: HashMap<Sha, ItemId>,
+    bases: BTreeMap<Branch, Base>,
+    restless: BTreeSet<PrNumber>,
+    building: BTreeSet<ItemId>,
+    want_turn: BTreeSet<(PrNumber, ItemId)>,
+    /// Pull requests whose pulse is to be asked for.
+    to_probe: BTreeSet<PrNumber>,
+    probing: usize,
+    cursor: Option<Cursor>,
+    schedule: Schedule,
+    next_sweep: Timestamp,
+}
+
+#[derive(Debug, Default)]
+struct Base {
+    items: BTreeSet<ItemId>,
+    tip: Option<Sha>,
+    asked_at: Option<Timestamp>,
+    /// Whether an item came or changed since they were all compared with the tip.
+    unchecked: bool,
+}
+
+impl RepoWatch {
+    pub fn new(slug: RepoSlug, now: Timestamp) -> Self {
+        Self {
+            slug,
+            max_builds: 0,
+            by_number: HashMap::new(),
+            by_head: HashMap::new(),
+            bases: BTreeMap::new(),
+            restless: BTreeSet::new(),
+            building: BTreeSet::new(),
+            want_turn: BTreeSet::new(),
+            to_probe: BTreeSet::new(),
+            probing: 0,
+            cursor: None,
+            schedule: Schedule::default(),
+            next_sweep: now + SWEEP,
+        }
+    }
+
+    pub fn add(&mut self, id: &ItemId, entry: &Entry, pr: &WatchedPr, policy: &Policy) {
+        self.slug = pr.slug.clone();
+        if let Some(repo) = entry
+            .takes_room_in
+            .as_ref()
+            .and_then(|slug| policy.repo(slug))
+            .or(policy.repo(&pr.slug))
+        {
+            self.max_builds = repo.max_builds;
+        }
+        if entry.building_until.is_some() {
+            self.building.insert(id.clone());
+        }
+        if entry.duty == Duty::Count {
+            return;
+        }
+        self.by_number.insert(pr.number, id.clone());
+        self.by_head.extend(pr.head.clone().map(|head| (head, id.clone())));
+        if let Some(branch) = pr.base.clone().filter(|_| entry.is_active()) {
+            let base = self.bases.entry(branch).or_default();
+            base.items.insert(id.clone());
+            base.unchecked = true;
+        }
+    }
+
+    pub fn remove(&mut self, id: &ItemId, pr: &WatchedPr) {
+        self.by_number.remove(&pr.number);
+        pr.head.iter().for_each(|head| drop(self.by_head.remove(head)));
+        self.restless.remove(&pr.number);
+        self.building.remove(id);
+        self.want_turn.remove(&(pr.number, id.clone()));
+        if let Some(base) = pr.base.as_ref().and_then(|branch| self.bases.get_mut(branch)) {
+            base.items.remove(id);
+        }
+    }
+
+    pub fn place(&mut self, id: &ItemId, entry: &Entry) {
+        let Some(number) = entry.pr.as_ref().map(|pr| pr.number) else { return };
+        include(&mut self.restless, number, entry.is_restless());
+        include(
+            &mut self.want_turn,
+            (number, id.clone()),
+            entry.wants_turn() || entry.pending.called && entry.wait != Wait::AgentSlot,
+        );
+    }
+
+    /// A pull request that another process began to track may have changed before it was known here.
+    pub fn probe(&mut self, number: PrNumber) {
+        self.to_probe.insert(number);
+    }
+
+    pub fn branch_moved(&mut self, branch: &Branch, at: Timestamp) {
+        if let Some(base) = self.bases.get_mut(branch) {
+            base.asked_at = None;
+            self.schedule.hurry(at);
+        }
+    }
+
+    pub fn is(&self, slug: &RepoSlug) -> bool {
+        self.slug == *slug
+    }
+
+    pub fn has_waiters(&self) -> bool {
+        !self.want_turn.is_empty()
+    }
+
+    pub fn builds(&self, entries: &HashMap<ItemId, Entry>, now: Timestamp) -> usize {
+        let running =
+            |id: &&ItemId| entries.get(*id).is_some_and(|it| it.building_until > Some(now));
+        self.building.iter().filter(running).count()
+    }
+
+    /// The oldest pull requests that are behind, as many as there are free builds.
+    pub fn next_to_build(&self, entries: &HashMap<ItemId, Entry>, now: Timestamp) -> Vec<ItemId> {
+        let called = |id: &ItemId| entries.get(id).is_some_and(|entry| entry.pending.called);
+        let next =
+            self.want_turn.iter().take(self.max_builds.saturating_sub(self.builds(entries, now)));
+        next.map(|(_, id)| id).filter(|id| !called(id)).cloned().collect()
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.by_number.is_empty() || self.to_probe.is_empty() && self.probing == 0
+    }
+
+    pub fn has_polled(&self) -> bool {
+        self.by_number.is_empty() || self.schedule.has_run()
+    }
+
+    pub fn next_due(&self) -> Option<Timestamp> {
+        self.schedule.next_due().filter(|_| !self.by_number.is_empty())
+    }
+
+    fn tips_to_ask(&mut self, now: Timestamp) -> Vec<Branch> {
+        self.bases.retain(|_, base| !base.items.is_empty());
+        let mut bases: Vec<_> = self.bases.iter_mut().collect();
+        let busiest = bases.iter().map(|(_, base)| base.items.len()).max();
+        bases.sort_by_key(|(_, base)| {
+            (Some(base.items.len()) != busiest || base.items.len() == 1, base.asked_at)
+        });
+        let asked = bases.into_iter().take(TIPS_A_POLL).map(|(branch, base)| {
+            base.asked_at = Some(now);
+            branch.clone()
+        });
+        asked.collect()
+    }
+}
+
+fn include<T: Ord>(set: &mut BTreeSet<T>, member: T, included: bool) {
+    _ = if included { set.insert(member) } else { set.remove(&member) };
+}
+
+impl Plan {
+    pub(super) fn order_repos(&mut self, now: Timestamp, orders: &mut Vec<Order>) {
+        for (id, repo) in self.repos.iter_mut().filter(|(_, repo)| !repo.by_number.is_empty()) {
+            let (repo_id, slug) = (id.clone(), repo.slug.clone());
+            if repo.schedule.start(now, self.poll) {
+                let (cursor, branches) = (repo.cursor.clone(), repo.tips_to_ask(now));
+                orders.push(Order::PollRepo {
+                    repo: repo_id.clone(),
+                    slug: slug.clone(),
+                    cursor,
+                    branches,
+                });
+            }
+            // Pulses are read after the feed has its place, so that nothing falls between them.
+            while repo.probing < CONCURRENT_PROBES
+                && repo.cursor.is_some()
+                && repo.schedule.is_working()
+            {
+                let due = std::iter::from_fn(|| repo.to_probe.pop_first()).filter(|number| {
+                    let entry = repo.by_number.get(number).and_then(|id| self.entries.get(id));
+                    // One that is about to get a look needs nothing else.
+                    entry.is_some_and(|it| it.next_look().is_none_or(|(_, at)| at > now))
+                });
+                let prs: Vec<_> = due.take(PULSE_BATCH).collect();
+                if prs.is_empty() {
+                    break;
+                }
+                repo.probing += 1;
+                orders.push(Order::Probe { repo: repo_id.clone(), slug: slug.clone(), prs });
+            }
+        }
+    }
+
+    pub(super) fn repo_polled(
+        &mut self,
+        id: &RepoId,
+        result: PortResult<RepoChanges>,
+        now: Timestamp,
+    ) {
+        let Some(repo) = self.repos.get_mut(id) else { return };
+        let Some(RepoChanges { prs, tips }) = repo.schedule.finish(result, repo.slug.as_str())
+        else {
+            return;
+        };
+        repo.cursor = Some(prs.cursor);
+
+        let updated = prs
+            .updated
+            .iter()
+            .filter_map(|(number, at)| Some((repo.by_number.get(number)?.clone(), *at)));
+        let updated: Vec<_> = updated.collect();
+        let mut on_moved_base = Vec::new();
+        for (branch, tip) in tips {
+            let (Some(base), Some(tip)) = (repo.bases.get_mut(&branch), tip) else { continue };
+            if std::mem::take(&mut base.unchecked) || base.tip.as_ref() != Some(&tip) {
+                let lags = |id: &&ItemId| {
+                    let pr = self.entries.get(*id).and_then(|entry| entry.pr.as_ref());
+                    pr.is_some_and(|pr| pr.base_tip.as_ref() != Some(&tip))
+                };
+                on_moved_base
+                    .extend(base.items.iter().filter(lags).map(|id| (id.clone(), tip.clone())));
+                base.tip = Some(tip);
+            }
+        }
+        if !prs.complete || now >= repo.next_sweep {
+            repo.next_sweep = now + SWEEP;
+            // A reopening moves the timestamp, so closed ones are swept only to catch up.
+            let is_open = |id| self.entries.get(id).is_some_and(|entry: &Entry| !entry.torn_down);
+            let swept = repo.by_number.iter().filter(|(_, id)| !prs.complete || is_open(*id));
+            repo.to_probe.extend(swept.map(|(number, _)| *number));
+        }
+
+        for (item, at) in updated {
+            self.edit(&item, |entry| entry.updated(at, now));
+        }
+        for (item, tip) in on_moved_base {
+            self.edit(&item, |entry| entry.base_is(&tip, now));
+        }
+        if let Some(repo) = self.repos.get_mut(id) {
+            let idle = |number: &&PrNumber| {
+                let entry = repo.by_number.get(*number).and_then(|id| self.entries.get(id));
+                entry.is_some_and(|entry| entry.pending.look.is_none())
+            };
+            repo.to_probe.extend(repo.restless.iter().filter(idle));
+        }
+    }
+
+    pub(super) fn probed(
+        &mut self,
+        id: &RepoId,
+        asked: &[PrNumber],
+        result: PortResult<Vec<(PrNumber, Pulse)>>,
+        now: Timestamp,
+    ) {
+        let Some(repo) = self.repos.get_mut(id) else { return };
+        repo.probing = repo.probing.saturating_sub(1);
+        let Some(pulses) = repo.schedule.check(result, repo.slug.as_str()) else {
+            return repo.to_probe.extend(asked);
+        };
+        let mut pulses: HashMap<_, _> = pulses.into_iter().collect();
+        let items = asked.iter().filter_map(|number| {
+            Some((repo.by_number.get(number)?.clone(), pulses.remove(number)))
+        });
+        for (item, pulse) in items.collect::<Vec<_>>() {
+            self.edit(&item, |entry| entry.pulse_is(pulse, now));
+        }
+    }
+}
