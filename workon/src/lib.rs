@@ -1,3 +1,42 @@
 //! Take a Linear ticket to a merged GitHub pull request with a coding agent.
+//!
+//! [`Workon`] wires the [`Engine`] to GitHub, Linear, git, an agent and a SQLite store, from the
+//! same config file and environment variables as the `workon` command.
+//!
+//! ```no_run
+//! use workon::{WatchOptions, Workon};
+//!
+//! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+//! let workon = Workon::from_env().await?;
+//! let ticket = "ENG-12".parse()?;
+//! workon.engine().watch(&ticket, WatchOptions::default()).await?;
+//! let ending = workon.driver().run(&ticket).await?;
+//! println!("{ending}");
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! | to | use |
+//! |---|---|
+//! | handle one event from your own dispatcher | [`Engine::handle`] |
+//! | drive one item until it ends | [`Driver::run`] |
+//! | drive everything, unattended | [`Driver::serve`] |
+//! | replace the tracker, the agent or any other part | [`Builder`] and [`ports`] |
+//! | take webhooks in your own axum app | `server::routes`, with the feature `server` |
 
+mod builder;
 pub mod config;
+pub mod discover;
+mod driver;
+mod error;
+#[cfg(feature = "server")]
+pub mod server;
+
+pub use builder::{Builder, Workon};
+pub use driver::{Driver, Ending, Stats};
+pub use error::Error;
+pub use workon_core::{
+    Engine, Look, Refusal, Timestamp, WatchOptions, Watching, event, facts, id, item, log, outcome,
+    policy, ports, redact, target, watch,
+};
+pub use workon_http::{Settings as HttpSettings, SystemClock};

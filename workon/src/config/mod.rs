@@ -87,6 +87,8 @@ pub struct AgentConfig {
     pub env: Vec<String>,
     /// Whether the operating system confines the agent and the repository's commands.
     pub sandbox: bool,
+    /// Further paths that confinement leaves writable, such as a `command` agent's own state.
+    pub writable: Vec<PathBuf>,
     /// A folder of templates that replace the built-in prompts.
     pub prompts: Option<PathBuf>,
 }
@@ -147,9 +149,9 @@ impl Default for LinearConfig {
 
 impl Default for AgentConfig {
     fn default() -> Self {
-        let AgentSettings { kind, command, model, timeout, env, sandbox, .. } =
+        let AgentSettings { kind, command, model, timeout, env, sandbox, writable, .. } =
             AgentSettings::new("");
-        Self { kind, command, model, timeout, env, sandbox, prompts: None }
+        Self { kind, command, model, timeout, env, sandbox, writable, prompts: None }
     }
 }
 

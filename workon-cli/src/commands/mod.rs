@@ -1,0 +1,27 @@
+//! One short file for each command.
+
+pub mod adopt;
+pub mod event;
+pub mod log;
+pub mod run;
+pub mod serve;
+pub mod state;
+pub mod status;
+pub mod switches;
+pub mod tick;
+pub mod watch;
+
+use std::{
+    fs::File,
+    io::{self, Read},
+    path::Path,
+};
+
+/// Reads a file, or stdin for `-`, up to one byte past `limit` so that the caller can refuse it.
+fn read_input(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
+    let source: Box<dyn Read> =
+        if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+    let mut bytes = Vec::new();
+    source.take(limit as u64 + 1).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}

@@ -1,0 +1,60 @@
+//! `workon stop` and `workon resume`.
+
+use std::process::ExitCode;
+
+use workon::{Engine, item::Status, target::Target};
+
+use crate::{
+    app::{App, Reach, Result},
+    output::{json, print, say},
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only this item
+    target: Option<Target>,
+}
+
+pub async fn stop(app: &App, Args { target }: Args) -> Result {
+    let engine = app.open(Reach::Store).await?.engine();
+    match target {
+        Some(target) => one(app, "stopped", &engine.stop(&target).await?),
+        None => {
+            engine.stop_all().await?;
+            all(app, engine, "stopped everything; nothing runs until `workon resume`").await
+        }
+    }
+}
+
+pub async fn resume(app: &App, Args { target }: Args) -> Result {
+    let engine = app.open(Reach::Store).await?.engine();
+    match target {
+        Some(target) => {
+            let status = engine.resume(&target).await?;
+            if engine.is_killed().await? {
+                say("The kill switch is still set. `workon resume` with no target lifts it.");
+            }
+            one(app, "resumed", &status)
+        }
+        None => {
+            engine.resume_all().await?;
+            all(app, engine, "resumed everything").await
+        }
+    }
+}
+
+fn one(app: &App, done: &str, status: &Status) -> Result {
+    match app.json {
+        true => json(status)?,
+        false => print(format_args!("{done} {}", status.name)),
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn all(app: &App, engine: &Engine, done: &str) -> Result {
+    match app.json {
+        true => json(&engine.statuses().await?)?,
+        false => print(done),
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,35 @@
+//! `workon tick`.
+
+use std::pin::pin;
+
+use futures::StreamExt as _;
+use workon::{Look, target::Target};
+
+use crate::{
+    app::{App, Reach, Result, exit_code},
+    output::json_line,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only this item
+    target: Option<Target>,
+    /// Print each step and its reason, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+pub async fn run(app: &App, Args { target, dry_run }: Args) -> Result {
+    let engine = app.open(Reach::Services).await?.engine();
+    let look = if dry_run { Look::dry_run() } else { Look::default() };
+    let mut lines = pin!(match target {
+        Some(target) => futures::stream::iter([engine.tick(&target, &look).await?]).left_stream(),
+        None => engine.tick_all(&look).await?.right_stream(),
+    });
+    let mut success = true;
+    while let Some(line) = lines.next().await {
+        success &= line.report.outcome.is_success();
+        json_line(&line)?;
+    }
+    Ok(exit_code(success))
+}

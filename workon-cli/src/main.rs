@@ -1,0 +1,81 @@
+//! The `workon` command: arguments in, text out.
+
+mod app;
+mod commands;
+mod output;
+mod progress;
+
+use std::{path::PathBuf, process::ExitCode};
+
+use clap::{Parser, Subcommand};
+
+use crate::{app::App, commands::*};
+
+/// Takes a Linear ticket to a merged GitHub pull request with a coding agent.
+///
+/// TARGET is a ticket id, a ticket URL, a pull request URL or owner/repo#12.
+#[derive(Parser)]
+#[command(name = "workon", version)]
+struct Cli {
+    /// The config file [default: $WORKON_CONFIG, else workon/config.toml in your config folder]
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Print JSON
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Drive one item in the foreground until its pull request is merged or closed
+    Run(run::Args),
+    /// Run the daemon: poll, take webhooks and pick up labelled tickets
+    Serve,
+    /// Start tracking an item, for `tick` and `serve` to drive
+    Watch(watch::Args),
+    /// Take one look and at most one step for each tracked item
+    Tick(tick::Args),
+    /// Show where each item stands, and why
+    Status(status::Args),
+    /// Show an item's history
+    Log(log::Args),
+    /// Stop an item and its agent, or with no target everything
+    Stop(switches::Args),
+    /// Let a stopped or blocked item carry on, or with no target everything
+    Resume(switches::Args),
+    /// Take over another owner's item
+    Adopt(adopt::Args),
+    /// Handle exactly one event and exit
+    Event(event::Args),
+    /// Show or import a ticket's state as JSON
+    #[command(subcommand)]
+    State(state::Command),
+}
+
+// The work is waiting for services and child processes, and one thread starts quickest.
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    let Cli { config, json, command } = Cli::parse();
+    output::log_warnings();
+    let app = App::new(config, json);
+    let result = match command {
+        Command::Run(args) => run::run(&app, args).await,
+        Command::Serve => serve::run(&app).await,
+        Command::Watch(args) => watch::run(&app, args).await,
+        Command::Tick(args) => tick::run(&app, args).await,
+        Command::Status(args) => status::run(&app, args).await,
+        Command::Log(args) => log::run(&app, args).await,
+        Command::Stop(args) => switches::stop(&app, args).await,
+        Command::Resume(args) => switches::resume(&app, args).await,
+        Command::Adopt(args) => adopt::run(&app, args).await,
+        Command::Event(args) => event::run(&app, args).await,
+        Command::State(command) => state::run(&app, command).await,
+    };
+    app.close().await;
+    result.unwrap_or_else(|error| {
+        output::say(format_args!("error: {error}"));
+        ExitCode::FAILURE
+    })
+}

@@ -1,0 +1,293 @@
+//! Wiring the engine to its real adapters.
+
+use std::{
+    fs::{self, DirBuilder, File},
+    io::{self, Read as _},
+    os::unix::fs::DirBuilderExt as _,
+    path::Path,
+    sync::Arc,
+};
+
+use async_trait::async_trait;
+use secrecy::{ExposeSecret as _, SecretString};
+use workon_core::{
+    Engine,
+    id::RepoSlug,
+    ports::{Agent, Clock, Observer, PortResult, Ports, Store, Tracker, TrackerFeed},
+    redact::Redactor,
+    text::prompt::Prompts,
+    watch::Feeds,
+};
+use workon_github::{Credential, GitHub};
+use workon_http::{Settings, SystemClock, Usage};
+use workon_linear::Linear;
+use workon_local::{AgentSettings, GitCredentials, LocalAgent, LocalGit, LocalShell, Runner};
+use workon_store::SqlStore;
+
+use crate::{
+    Driver, Error,
+    config::{Config, Environment, MAX_CONFIG_BYTES},
+    discover,
+};
+
+/// A working engine and its driver. Clones share everything.
+#[derive(Clone)]
+pub struct Workon {
+    config: Arc<Config>,
+    driver: Driver,
+    github: GitHub,
+    linear: Linear,
+    sql: Option<SqlStore>,
+}
+
+/// Builds a [`Workon`], with any of its parts replaced.
+#[must_use]
+pub struct Builder {
+    config: Config,
+    environment: Environment,
+    http: Settings,
+    asks_gh: bool,
+    tracker: Option<(Arc<dyn Tracker>, Option<Arc<dyn TrackerFeed>>)>,
+    agent: Option<Arc<dyn Agent>>,
+    store: Option<Arc<dyn Store>>,
+    observer: Arc<dyn Observer>,
+    adapt: Option<Box<dyn FnOnce(&mut Ports, &mut Feeds) + Send>>,
+}
+
+impl Workon {
+    /// Reads this process's environment, its config file and the clone that it is in.
+    pub async fn from_env() -> Result<Self, Error> {
+        let environment = Environment::current();
+        let mut config = Config::load(None, &environment)?;
+        config.policy.default_repo =
+            discover::current_repo(&environment, &config.github.api_url).await;
+        Self::builder(config, environment).build().await
+    }
+
+    /// Starts from these settings. git, the agent and `gh` get their variables from `environment`.
+    pub fn builder(config: Config, environment: Environment) -> Builder {
+        Builder {
+            config,
+            environment,
+            http: Settings::default(),
+            asks_gh: true,
+            tracker: None,
+            agent: None,
+            store: None,
+            observer: Arc::new(()),
+            adapt: None,
+        }
+    }
+
+    /// The engine, for events, ticks and the operator's switches.
+    pub fn engine(&self) -> &Engine {
+        self.driver.engine()
+    }
+
+    /// The driver, which decides when the engine looks.
+    pub fn driver(&self) -> &Driver {
+        &self.driver
+    }
+
+    /// The settings that it was built from.
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
+    /// The requests made and the quota left, as (service, budget, usage).
+    pub fn api_usage(&self) -> Vec<(&'static str, String, Usage)> {
+        let github =
+            self.github.usage().into_iter().map(|(budget, usage)| ("github", budget, usage));
+        github.chain([("linear", "key".to_owned(), self.linear.usage())]).collect()
+    }
+
+    /// Closes the store. Nothing is lost without this, but it leaves the store as one file.
+    pub async fn close(&self) {
+        if let Some(store) = &self.sql {
+            store.close().await;
+        }
+    }
+}
+
+impl Builder {
+    /// Uses this tracker in place of Linear. Without a feed there is no intake.
+    pub fn tracker(
+        self,
+        tracker: impl Tracker + 'static,
+        feed: Option<Arc<dyn TrackerFeed>>,
+    ) -> Self {
+        Self { tracker: Some((Arc::new(tracker), feed)), ..self }
+    }
+
+    /// Uses this agent in place of the configured one.
+    pub fn agent(self, agent: impl Agent + 'static) -> Self {
+        Self { agent: Some(Arc::new(agent)), ..self }
+    }
+
+    /// Uses this store in place of SQLite.
+    pub fn store(self, store: impl Store + 'static) -> Self {
+        Self { store: Some(Arc::new(store)), ..self }
+    }
+
+    /// Tells this observer of progress.
+    pub fn observer(self, observer: impl Observer + 'static) -> Self {
+        Self { observer: Arc::new(observer), ..self }
+    }
+
+    /// Replaces or wraps any other ports, once the usual ones have been made.
+    pub fn adapt(self, adapt: impl FnOnce(&mut Ports, &mut Feeds) + Send + 'static) -> Self {
+        Self { adapt: Some(Box::new(adapt)), ..self }
+    }
+
+    /// Uses other timeouts or pacing for the APIs.
+    pub fn http(self, http: Settings) -> Self {
+        Self { http, ..self }
+    }
+
+    /// Does not ask `gh` for a token when the environment has none.
+    pub fn without_gh(self) -> Self {
+        Self { asks_gh: false, ..self }
+    }
+
+    /// Opens the store and makes the adapters. It makes no request.
+    ///
+    /// A missing credential or agent is no error here. It is one in the first call that needs it.
+    pub async fn build(self) -> Result<Workon, Error> {
+        let Self { config, environment, .. } = &self;
+        let home = config.home.clone().ok_or(Error::NoHome)?;
+        let prompts = prompts(config.agent.prompts.as_deref())?;
+        let (clock, redactor): (Arc<dyn Clock>, _) = (Arc::new(SystemClock), Redactor::default());
+        config.secrets.iter().for_each(|secret| redactor.learn(secret.expose_secret()));
+
+        let (github_url, linear_url) =
+            (config.github.api_url.as_str(), config.linear.api_url.as_str());
+        let credential = self.github_credential().await?;
+        let github = GitHub::with_settings(
+            github_url,
+            credential,
+            clock.clone(),
+            redactor.clone(),
+            self.http.clone(),
+        )?;
+        let linear_key = config.secrets.linear_api_key.clone();
+        let linear_feed = linear_key.is_some();
+        let linear = Linear::with_settings(
+            linear_url,
+            linear_key.unwrap_or_default(),
+            clock.clone(),
+            self.http.clone(),
+        )?;
+
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&home)
+            .map_err(Error::file("WORKON_HOME", &home))?;
+        let git = LocalGit::new(
+            &home,
+            environment.vars(),
+            redactor.clone(),
+            Arc::new(GitToken(github.clone())),
+        );
+        let runner = Runner::new(
+            agent_settings(config, &home),
+            environment.vars(),
+            redactor.clone(),
+            clock.clone(),
+        );
+        let (store, sql) = match self.store {
+            Some(store) => (store, None),
+            None => {
+                let sql = SqlStore::open(home.join("store.db")).await?;
+                (Arc::new(sql.clone()) as _, Some(sql))
+            }
+        };
+
+        let (tracker, tracker_feed) = self.tracker.unwrap_or_else(|| {
+            (Arc::new(linear.clone()), linear_feed.then(|| Arc::new(linear.clone()) as _))
+        });
+        let mut feeds = Feeds { forge: Arc::new(github.clone()), tracker: tracker_feed };
+        let mut ports = Ports {
+            forge: Arc::new(github.clone()),
+            ci: Arc::new(github.clone()),
+            tracker,
+            git: Arc::new(git),
+            agent: self.agent.unwrap_or_else(|| Arc::new(LocalAgent::new(runner.clone()))),
+            shell: Arc::new(LocalShell::new(runner)),
+            store,
+            clock,
+            observer: self.observer,
+        };
+        if let Some(adapt) = self.adapt {
+            adapt(&mut ports, &mut feeds);
+        }
+        let engine = Engine::new(ports, self.config.policy.clone())
+            .with_redactor(redactor)
+            .with_prompts(prompts);
+        let driver = Driver::new(engine, feeds, self.config.serve.poll);
+        Ok(Workon { config: Arc::new(self.config), driver, github, linear, sql })
+    }
+
+    async fn github_credential(&self) -> Result<Credential, Error> {
+        let Config { github, secrets, .. } = &self.config;
+        Ok(match (&github.app, &secrets.github_token) {
+            (Some(app), _) => {
+                let file = &app.private_key_file;
+                let key = read(file).map_err(Error::file("github.private_key_file", file))?;
+                Credential::App { id: app.id.clone(), private_key: key.into() }
+            }
+            (None, Some(token)) => Credential::Token(token.clone()),
+            (None, None) if self.asks_gh => Credential::Token(
+                discover::gh_token(&self.environment, &github.api_url).await.unwrap_or_default(),
+            ),
+            (None, None) => Credential::Token(SecretString::default()),
+        })
+    }
+}
+
+fn agent_settings(config: &Config, home: &Path) -> AgentSettings {
+    let agent = config.agent.clone();
+    let key_file = config.github.app.as_ref().map(|app| app.private_key_file.clone());
+    AgentSettings {
+        kind: agent.kind,
+        command: agent.command,
+        model: agent.model,
+        timeout: agent.timeout,
+        env: agent.env,
+        sandbox: agent.sandbox,
+        home: home.to_owned(),
+        hidden: config.file.clone().into_iter().chain(key_file).chain(agent.prompts).collect(),
+        writable: agent.writable,
+    }
+}
+
+/// The built-in prompts, with those replaced that the folder has a Markdown file for.
+fn prompts(folder: Option<&Path>) -> Result<Prompts, Error> {
+    const SETTING: &str = "agent.prompts";
+    let mut prompts = Prompts::default();
+    let Some(folder) = folder else { return Ok(prompts) };
+    for entry in fs::read_dir(folder).map_err(Error::file(SETTING, folder))? {
+        let path = entry.map_err(Error::file(SETTING, folder))?.path();
+        let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        if name.ends_with(".md") && !name.starts_with('.') && name != "readme.md" {
+            let replaced =
+                read(&path).and_then(|it| prompts.replace(&name, &it).map_err(io::Error::other));
+            replaced.map_err(Error::file(SETTING, path))?;
+        }
+    }
+    Ok(prompts)
+}
+
+fn read(path: &Path) -> io::Result<String> {
+    let text = io::read_to_string(File::open(path)?.take(MAX_CONFIG_BYTES as u64 + 1))?;
+    if text.len() > MAX_CONFIG_BYTES { Err(io::Error::other("it is over 1 MiB")) } else { Ok(text) }
+}
+
+struct GitToken(GitHub);
+
+#[async_trait]
+impl GitCredentials for GitToken {
+    async fn token(&self, repo: &RepoSlug) -> PortResult<SecretString> {
+        self.0.token(repo).await
+    }
+}

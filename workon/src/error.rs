@@ -1,0 +1,41 @@
+//! Why workon could not be set up.
+
+use std::{io, path::PathBuf};
+
+use workon_core::ports::PortError;
+
+use crate::config::ConfigError;
+
+/// Why a [`Workon`](crate::Workon) could not be built. Each says what to do about it.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The config file or an environment variable is wrong.
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    /// There is no folder to keep state in.
+    #[error("there is nowhere to keep workon's state; set WORKON_HOME or HOME")]
+    NoHome,
+    /// A file or folder that the config names cannot be used.
+    #[error("cannot use {} ({setting}): {source}", path.display())]
+    File {
+        /// The setting that names it.
+        setting: &'static str,
+        /// The file or folder.
+        path: PathBuf,
+        /// What is wrong with it.
+        source: io::Error,
+    },
+    /// The store could not be opened, or an adapter refused its settings.
+    #[error(transparent)]
+    Port(#[from] PortError),
+}
+
+impl Error {
+    pub(crate) fn file(
+        setting: &'static str,
+        path: impl Into<PathBuf>,
+    ) -> impl FnOnce(io::Error) -> Self {
+        move |source| Self::File { setting, path: path.into(), source }
+    }
+}

@@ -1,0 +1,104 @@
+//! `/metrics`. It names no repository, ticket or person, so it needs no token.
+
+use axum::{
+    extract::State,
+    http::{StatusCode, header::CONTENT_TYPE},
+    response::IntoResponse,
+};
+use prometheus_client::{
+    encoding::text::encode,
+    metrics::{counter::Counter, family::Family, gauge::Gauge},
+    registry::Registry,
+};
+
+use crate::Workon;
+
+type Labels = Vec<(&'static str, String)>;
+
+pub(super) async fn render(State(workon): State<Workon>) -> Result<impl IntoResponse, StatusCode> {
+    let (stats, usage) = (workon.driver().stats(), workon.api_usage());
+    let mut registry = Registry::with_prefix("workon");
+    let items = stats
+        .items
+        .iter()
+        .map(|(name, count)| (vec![("condition", name.to_string())], *count as u64));
+    gauges(&mut registry, "items", "Unfinished items, by condition", items);
+    gauges(
+        &mut registry,
+        "ready",
+        "Whether the first poll is done",
+        [(vec![], u64::from(stats.ready))],
+    );
+    let looks = stats.looks.into_iter().map(|(result, count)| (vec![("result", result)], count));
+    counters(&mut registry, "looks", "Looks at an item, by result", looks);
+
+    let budgets = || {
+        usage.iter().map(|(service, budget, usage)| {
+            (vec![("service", service.to_string()), ("budget", budget.clone())], usage)
+        })
+    };
+    let mut requests = |name, help, count: fn(&workon_http::Usage) -> u64| {
+        counters(
+            &mut registry,
+            name,
+            help,
+            budgets().map(|(labels, usage)| (labels, count(usage))),
+        );
+    };
+    requests("api_requests", "API requests sent", |usage| usage.requests);
+    requests("api_not_modified", "API requests answered 304, which cost no quota", |usage| {
+        usage.not_modified
+    });
+    requests("api_limited", "API requests refused by a rate limit", |usage| usage.limited);
+    requests("api_failed", "API requests that failed", |usage| usage.failed);
+
+    let quotas = || {
+        budgets().flat_map(|(labels, usage)| {
+            usage.quotas.iter().map(move |quota| {
+                ([labels.clone(), vec![("resource", quota.resource.to_owned())]].concat(), quota)
+            })
+        })
+    };
+    gauges(
+        &mut registry,
+        "quota_remaining",
+        "Quota left",
+        quotas().map(|(labels, it)| (labels, it.remaining)),
+    );
+    gauges(
+        &mut registry,
+        "quota_limit",
+        "Quota for each period",
+        quotas().map(|(labels, it)| (labels, it.limit)),
+    );
+
+    let mut text = String::new();
+    encode(&mut text, &registry).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
+    Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text))
+}
+
+fn counters(
+    registry: &mut Registry,
+    name: &str,
+    help: &str,
+    values: impl IntoIterator<Item = (Labels, u64)>,
+) {
+    let family = Family::<Labels, Counter>::default();
+    for (labels, value) in values {
+        family.get_or_create(&labels).inc_by(value);
+    }
+    registry.register(name, help, family);
+}
+
+fn gauges(
+    registry: &mut Registry,
+    name: &str,
+    help: &str,
+    values: impl IntoIterator<Item = (Labels, u64)>,
+) {
+    let family = Family::<Labels, Gauge>::default();
+    for (labels, value) in values {
+        family.get_or_create(&labels).set(value.try_into().unwrap_or(i64::MAX));
+    }
+    registry.register(name, help, family);
+}
