@@ -95,7 +95,7 @@ impl History {
             stage.take(step).await;
         }
         stage.world.kill();
-        stage.witness.close(stage.world.now());
+        stage.witness.close(&stage.world);
         Played { world: stage.world, witness: stage.witness }
     }
 }

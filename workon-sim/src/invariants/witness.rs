@@ -105,7 +105,9 @@ impl Witness {
     }
 
     /// Notes that the history is over, while the clock can still be read.
-    pub fn close(&self, now: Timestamp) {
+    pub fn close(&self, world: &World) {
+        // Reading the model also ends the jobs whose time has come.
+        let now = world.state().now;
         let span = &mut lock(&self.0).span;
         *span = *span.start()..=now;
     }

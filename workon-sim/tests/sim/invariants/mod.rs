@@ -1,7 +1,10 @@
 //! The engine, held to its invariants.
 
+mod broken;
 mod crashes;
 mod random;
+mod regressions;
+mod sources;
 
 use workon_core::{Engine, policy::Policy};
 use workon_sim::{

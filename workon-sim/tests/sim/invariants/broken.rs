@@ -1,0 +1,219 @@
+//! Each invariant, broken on purpose, to show that its check can fail.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use workon_core::{
+    Engine, Timestamp,
+    event::{Event, EventKind},
+    facts::{Link, Ticket, Voice},
+    id::{PrRef, TicketId, TicketKey, WriteKey},
+    policy::{Policy, ReviewPolicy},
+    ports::{Activity, Agent, AgentRun, PortResult, Ports, Task, TicketUpdate, Tracker, Workspace},
+    target::Target,
+};
+use workon_sim::{
+    MemoryStore, SimClock,
+    history::{Author, Behaviour, Build, Deed, Delivery, Driver, History, Place, Played, Step},
+    invariants::{Invariant, SECRET},
+};
+
+use super::{engine, play, play_with};
+
+#[track_caller]
+fn assert_broken(played: &Played, invariant: Invariant, words: &str) {
+    let violation = played.holds(invariant).expect_err("the check must notice");
+    assert!(violation.detail.contains(words), "{violation}");
+}
+
+/// Plays a history that a sound engine gets through, with one that has been tampered with.
+fn tampered(steps: &[Step], tamper: impl Fn(&mut Ports, &mut Policy)) -> Played {
+    let history = History::of(steps.iter().cloned());
+    play(&history).check().unwrap();
+    play_with(&history, |process, mut policy| {
+        let mut ports = process.ports();
+        tamper(&mut ports, &mut policy);
+        Engine::new(ports, policy)
+    })
+}
+
+const REMARK: Step = Step::Do(Deed::Remark(Author::Bot, Place::NewThread), Delivery::Lost);
+
+/// A driver that trusts events to arrive.
+struct NeverLooks(Engine);
+
+#[async_trait]
+impl Driver for NeverLooks {
+    async fn deliver(&self, event: &Event) {
+        self.0.deliver(event).await;
+    }
+
+    async fn look(&self, _: &Target) {}
+}
+
+#[test]
+fn a_driver_that_never_looks_ends_elsewhere() {
+    let start = |process: &_, policy| NeverLooks(engine(process, policy));
+    let history = History::of([Step::Rest, REMARK]);
+    let (lossy, perfect) = (play_with(&history, start), play_with(&history.perfected(), start));
+    let violation = lossy.end().same_as(&perfect.end()).unwrap_err();
+    assert!(violation.detail.contains("is unanswered"), "{violation}");
+    assert_broken(&perfect, Invariant::SameEnd, "nobody was told");
+    assert_broken(&lossy, Invariant::Budgeted, "without telling anyone");
+}
+
+#[test]
+fn feedback_that_is_not_seen_is_not_absent() {
+    let played = tampered(&[Step::Tick, REMARK], |_, policy| policy.review.bots.clear());
+    assert_broken(&played, Invariant::NothingAssumed, "is unanswered");
+}
+
+/// A tracker that makes keys from a counter, and takes guests for members.
+struct Careless(Arc<dyn Tracker>);
+
+#[async_trait]
+impl Tracker for Careless {
+    async fn ticket(&self, key: &TicketKey, id: Option<&TicketId>) -> PortResult<Ticket> {
+        let mut ticket = self.0.ticket(key, id).await?;
+        let guests = ticket.comments.iter_mut().filter(|it| it.voice == Voice::Outsider);
+        guests.for_each(|comment| comment.voice = Voice::Member("mallory".into()));
+        Ok(ticket)
+    }
+
+    async fn update(&self, ticket: &TicketId, update: &TicketUpdate) -> PortResult<()> {
+        self.0.update(ticket, update).await
+    }
+
+    async fn comment(&self, ticket: &TicketId, _: &WriteKey, body: &str) -> PortResult<()> {
+        static COUNT: AtomicUsize = AtomicUsize::new(0);
+        let key = WriteKey::new(COUNT.fetch_add(1, Ordering::Relaxed).to_string());
+        self.0.comment(ticket, &key, body).await
+    }
+
+    async fn attach(&self, ticket: &TicketId, link: &Link) -> PortResult<()> {
+        self.0.attach(ticket, link).await
+    }
+}
+
+fn careless(ports: &mut Ports, _: &mut Policy) {
+    ports.tracker = Arc::new(Careless(ports.tracker.clone()));
+}
+
+#[test]
+fn a_key_made_of_a_counter_repeats_a_comment() {
+    let played = tampered(&[Step::Rest, Step::DeleteStore], careless);
+    assert_broken(&played, Invariant::MadeOnce, "told twice");
+}
+
+#[test]
+fn a_guest_taken_for_a_member_reaches_the_agent() {
+    let played = tampered(&[Step::Do(Deed::Heckle, Delivery::Once)], careless);
+    assert_broken(&played, Invariant::NothingLeaked, "a stranger's text");
+}
+
+#[test]
+fn a_lease_that_others_cannot_see_is_no_lease() {
+    let played = tampered(&[], |ports, _| {
+        ports.store = Arc::new(MemoryStore::new(ports.clock.clone()));
+    });
+    assert_broken(&played, Invariant::OneDriver, "had no lease");
+}
+
+#[test]
+fn a_budget_that_is_ignored_is_overspent() {
+    let steps = [
+        Step::Rest,
+        Step::Agent(Behaviour::Useless, 5),
+        Step::Do(Deed::Push(Build::Red), Delivery::Once),
+    ];
+    let played = tampered(&steps, |_, policy| policy.limits.ci_fixes = u32::MAX);
+    assert_broken(&played, Invariant::Budgeted, "6 CI fixes");
+}
+
+#[test]
+fn a_second_clock_shows_in_the_log() {
+    let played = tampered(&[], |ports, _| {
+        ports.clock = Arc::new(SimClock::starting_at(Timestamp::UNIX_EPOCH));
+    });
+    assert_broken(&played, Invariant::TimeIsAPort, "1970");
+}
+
+/// An agent's adapter that puts a token in the prompt, and deletes the worktree afterwards.
+struct Clumsy(Ports);
+
+#[async_trait]
+impl Agent for Clumsy {
+    async fn ready(&self) -> PortResult<()> {
+        self.0.agent.ready().await
+    }
+
+    async fn run(&self, task: &Task, activity: &Activity<'_>) -> PortResult<AgentRun> {
+        let task = Task { prompt: format!("{}\n{SECRET}", task.prompt), ..task.clone() };
+        let run = self.0.agent.run(&task, activity).await?;
+        let (_, repo) = self.0.forge.repo(&"acme/shop".parse().expect("a slug")).await?;
+        self.0.git.remove(&Workspace { repo, item: task.item }).await.map(|()| run)
+    }
+}
+
+#[test]
+fn a_clumsy_agent_leaks_a_secret_and_loses_work() {
+    let played = tampered(&[], |ports, _| ports.agent = Arc::new(Clumsy(ports.clone())));
+    assert_broken(&played, Invariant::NothingLeaked, "a secret reached the agent");
+    assert_broken(&played, Invariant::NothingDestroyed, "is not pushed, parked or in a worktree");
+}
+
+/// A driver that answers a person's push by dropping it, pushing again and claiming a fix.
+struct Vandal {
+    engine: Engine,
+    pushes: usize,
+}
+
+impl Vandal {
+    async fn strike(&self, at: &PrRef) -> PortResult<()> {
+        let Ports { forge, git, store, .. } = self.engine.ports();
+        let lease = store.claim("item/eng-1", Duration::from_secs(60)).await?;
+        for nth in 0..self.pushes {
+            let snapshot = forge.snapshot(at).await?;
+            let (repo, pr) = (&snapshot.repo, &snapshot.pr);
+            git.fetch(repo, std::slice::from_ref(&pr.branch)).await?;
+            let earlier = &pr.commits[self.pushes - 1 - nth].sha;
+            git.push(repo, &pr.branch, earlier, Some(&pr.head)).await?;
+        }
+        if self.pushes == 0 {
+            let claim = format!("{}\nFixed in 0123abc.", ReviewPolicy::DEFAULT_MARKER);
+            forge.comment(at, &claim).await?;
+        }
+        store.release(&lease.expect("the item is free")).await
+    }
+}
+
+#[async_trait]
+impl Driver for Vandal {
+    async fn deliver(&self, event: &Event) {
+        match &event.kind {
+            EventKind::Pr(_, at) => self.strike(at).await.expect("no port fails"),
+            EventKind::TicketReady(_) => self.engine.deliver(event).await,
+        }
+    }
+
+    async fn look(&self, ticket: &Target) {
+        self.engine.look(ticket).await;
+    }
+}
+
+#[test]
+fn pushes_and_claims_that_break_the_rules_are_reported() {
+    let push = |delivery| Step::Do(Deed::Push(Build::Green), delivery);
+    let history = History::of([Step::Rest, push(Delivery::Lost), push(Delivery::Once)]);
+    let vandal =
+        |pushes| play_with(&history, |it, policy| Vandal { engine: engine(it, policy), pushes });
+    assert_broken(&vandal(0), Invariant::OnePush, "called a fix before the remote had it");
+    assert_broken(&vandal(1), Invariant::NothingDestroyed, "dropped ana's commit");
+    assert_broken(&vandal(2), Invariant::OnePush, "two pushes");
+}
