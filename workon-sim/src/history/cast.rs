@@ -4,7 +4,7 @@ use std::{collections::VecDeque, time::Duration};
 
 use workon_core::{
     event::{Event, EventKind, PrEvent},
-    facts::{Mergeable, PrState, ReviewState},
+    facts::{PrState, ReviewState},
 };
 
 use super::{
@@ -61,6 +61,7 @@ impl Cast {
         self.world.advance(Duration::from_secs(1));
         self.deeds += 1;
         let (nth, aside) = (self.deeds, aside(self.setting));
+        self.pr().inspect(|pr| _ = pr.set_mergeability_known(!self.setting.undecided));
         match deed {
             Deed::Answer => drop(self.ticket.comment("ana", &format!("Try again.{aside}"))),
             Deed::Heckle => drop(self.ticket.comment("mallory", UNTRUSTED)),
@@ -101,7 +102,7 @@ impl Cast {
             }
             Deed::Close if open => pr.close(),
             Deed::Reopen if matches!(facts.state, PrState::Closed(_)) => pr.reopen(),
-            Deed::Merge if facts.mergeable == Mergeable::Clean => drop(pr.merge()),
+            Deed::Merge if open && !self.world.state().conflicts(pr.key) => drop(pr.merge()),
             _ => return None,
         }
         Some(match deed {

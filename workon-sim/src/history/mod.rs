@@ -49,6 +49,8 @@ pub struct Setting {
     pub up_to_date: bool,
     /// workon rebases rather than merges.
     pub rebase: bool,
+    /// The forge never works out whether the pull request conflicts.
+    pub undecided: bool,
     /// The budgets are small enough for a short history to spend them.
     pub frugal: bool,
     /// Tokens turn up in the ticket, comments, logs and whatever the agent says.
@@ -74,6 +76,8 @@ pub enum Step {
     Rest,
     /// A fault strikes the port call that comes after this many more.
     Fault(usize, Fault),
+    /// A fault strikes this port's write that comes after this many more.
+    WriteFault(Port, usize, Fault),
     /// This port's next calls, this many, fail.
     Outage(Port, usize),
     /// workon is killed and its store deleted.

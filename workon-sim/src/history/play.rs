@@ -18,7 +18,7 @@ use workon_core::{
 
 use super::{Delivery, History, PATIENCE, Step, cast::Cast, programs};
 use crate::{
-    Fault, Process, World,
+    Call, Fault, Process, World,
     invariants::{End, Invariant, Violation, Witness},
     lock,
 };
@@ -88,7 +88,7 @@ impl History {
         let (world, policy) = (World::new(), self.setting.policy());
         let cast = Arc::new(Mutex::new(Cast::new(&world, self.setting)));
         programs::install(&cast);
-        let witness = Witness::attach(&world, policy.limits, self.setting.secrets);
+        let witness = Witness::attach(&world, self.setting);
         let ready = lock(&cast).event(EventKind::TicketReady(None));
         let mut stage = Stage { world, cast, witness, ready, policy, start, running: [None, None] };
         for step in self.steps.iter().chain([&Step::Rest]) {
@@ -136,6 +136,12 @@ impl<D: Driver, S: Fn(&Process, Policy) -> D> Stage<S, D> {
             }
             Step::Rest => self.rest().await,
             Step::Fault(after, ref fault) => gate.at(gate.count() + after, fault.clone()),
+            Step::WriteFault(port, after, ref fault) => {
+                let mut writes = 0..;
+                let due =
+                    move |it: &Call| it.port == port && it.write && writes.next() == Some(after);
+                gate.once(due, fault.clone());
+            }
             Step::Outage(port, calls) => {
                 (0..calls).for_each(|_| gate.once(move |it| it.port == port, Fault::FailBefore));
             }

@@ -10,7 +10,7 @@ use workon_core::ports::{Ending, Reply, ReplyDecision, TaskKind, Verdict};
 use super::{Behaviour, Setting, cast::Cast};
 use crate::{
     Job, Turn,
-    invariants::{REMARK, SECRET, remarks},
+    invariants::{FAILS_VERIFY, REMARK, SECRET, remarks},
     lock,
 };
 
@@ -21,7 +21,8 @@ pub(super) const CI: &str = "ci.txt";
 pub(super) const BASE_CI: &str = "base/ci.txt";
 /// The file that both the agent and the base change.
 pub(super) const CONTESTED: &str = "contested.txt";
-const TIDINESS: &str = "scratch/tidiness.txt";
+const TIDINESS: &str = FAILS_VERIFY.0;
+const UNTIDY: &str = FAILS_VERIFY.1;
 const BUILD_TIME: Duration = Duration::from_secs(60);
 
 /// A further line for anything that anyone writes.
@@ -48,7 +49,7 @@ pub(super) fn install(cast: &Arc<Mutex<Cast>>) {
         repo.require_up_to_date();
     }
     world.shell().on(VERIFY, move |worktree| match worktree.read(TIDINESS).as_deref() {
-        Some("untidy") => Err(format!("error: it is untidy{}", aside(setting))),
+        Some(UNTIDY) => Err(format!("error: it is untidy{}", aside(setting))),
         _ => Ok(()),
     });
 
@@ -82,7 +83,7 @@ fn take_turn(turn: &mut Turn<'_>, cast: &mut Cast) -> Ending {
         Behaviour::Useless | Behaviour::Idle | Behaviour::Declines => {}
         Behaviour::Works => work(turn),
         Behaviour::Slow => work(turn.takes(Duration::from_secs(65))),
-        Behaviour::Sloppy => work(turn.write(TIDINESS, "untidy")),
+        Behaviour::Sloppy => work(turn.write(TIDINESS, UNTIDY)),
         Behaviour::Commits => {
             work(turn);
             turn.worktree.commit("Work on it");

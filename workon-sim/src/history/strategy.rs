@@ -55,11 +55,12 @@ fn histories(step: impl Strategy<Value = Step> + 'static) -> impl Strategy<Value
 }
 
 fn setting() -> impl Strategy<Value = Setting> {
-    let flags = proptest::array::uniform5(proptest::bool::weighted(0.3));
-    flags.prop_map(|[verify, up_to_date, rebase, frugal, secrets]| Setting {
+    let flags = proptest::array::uniform6(proptest::bool::weighted(0.3));
+    flags.prop_map(|[verify, up_to_date, rebase, undecided, frugal, secrets]| Setting {
         verify,
         up_to_date,
         rebase,
+        undecided,
         frugal,
         secrets,
     })
@@ -88,7 +89,9 @@ pub fn trouble() -> impl Strategy<Value = Step> {
     let fault = select(&[FailBefore, FailAfter, CrashBefore, CrashAfter, LIMIT]);
     let port = select(&[Port::Forge, Port::Ci, Port::Tracker, Port::Git, Port::Store]);
     prop_oneof![
-        6 => (0..80usize, fault).prop_map(|(after, fault)| Step::Fault(after, fault)),
+        3 => (port.clone(), 0..6usize, fault.clone())
+            .prop_map(|(port, after, fault)| Step::WriteFault(port, after, fault)),
+        3 => (0..80usize, fault).prop_map(|(after, fault)| Step::Fault(after, fault)),
         1 => (port, 1..=6usize).prop_map(|(port, calls)| Step::Outage(port, calls)),
     ]
 }

@@ -5,7 +5,7 @@ use std::{collections::HashSet, hash::Hash};
 use workon_core::{facts::PrState, id::Sha};
 
 use super::{
-    Invariant, SECRET, UNTRUSTED, remarks,
+    FAILS_VERIFY, Invariant, SECRET, UNTRUSTED, remarks,
     truth::{PrTruth, Truth, our_posts},
     witness::{Effect, Journal, Moment},
 };
@@ -48,7 +48,7 @@ impl Case<'_> {
     pub fn breach(&self, invariant: Invariant) -> Option<String> {
         match invariant {
             Invariant::SameEnd => self.left_undone(),
-            Invariant::NothingAssumed => self.assumed(),
+            Invariant::NothingAssumed => self.assumed().or_else(|| self.unverified()),
             Invariant::MadeOnce => self.made_twice(),
             Invariant::OneDriver => self.journal.unleased.map(|it| format!("{it:?} had no lease")),
             Invariant::OnePush => self.stray_push(),
@@ -120,6 +120,15 @@ impl Case<'_> {
         })
     }
 
+    fn unverified(&self) -> Option<String> {
+        let (path, text) = FAILS_VERIFY;
+        let fails =
+            |sha| self.state.commits[sha].tree.get(path).is_some_and(|it| it.text() == text);
+        let (push, _) =
+            self.pushes().find(|(it, _)| self.journal.setting.verify && fails(&it.new))?;
+        Some(format!("{} was pushed, and fails `verify`", push.new))
+    }
+
     fn made_twice(&self) -> Option<String> {
         let repo = &self.state.repos[0];
         if self.journal.moments.iter().any(|moment| moment.truth.live_prs > 1) {
@@ -176,7 +185,8 @@ impl Case<'_> {
     }
 
     fn overspent(&self) -> Option<String> {
-        let Journal { limits, moments, stores_lost, endless, .. } = self.journal;
+        let Journal { setting, moments, stores_lost, endless, .. } = self.journal;
+        let limits = setting.policy().limits;
         let grants = 1 + self.now.answers + stores_lost;
         let runs = moments.iter().filter(|it| matches!(it.effect, Effect::Ran { worked: true }));
         let (runs, allowed) = (runs.count(), limits.runs_per_item as usize * grants);

@@ -1,7 +1,7 @@
 //! How things really stand at one moment, read from the model and not through a port.
 
 use workon_core::{
-    facts::{Mergeable, PrState, Rollup},
+    facts::{PrState, Rollup},
     id::{PrNumber, Sha},
     policy::ReviewPolicy,
 };
@@ -66,8 +66,7 @@ impl PrTruth {
             state: pr.state,
             head: pr.head.clone(),
             green: repo.rollup(&pr.head) == Rollup::Passed,
-            conflicts: state.mergeable(PrKey { repo: 0, number: pr.number })
-                == Mergeable::Conflicting,
+            conflicts: state.conflicts(PrKey { repo: 0, number: pr.number }),
             unanswered: unquoted(false),
             buried: unquoted(true),
             unpushed_fixes: fixes.filter(|fix| !pushed(fix)).map(String::from).collect(),

@@ -9,12 +9,13 @@ use std::{
 use workon_core::{
     Timestamp,
     id::{Branch, Sha},
-    policy::Limits,
 };
 
 use super::{End, Invariant, SECRET, Violation, checks::Case, truth::Truth};
 use crate::{
-    Call, Port, Process, PushRecord, World, lock,
+    Call, Port, Process, PushRecord, World,
+    history::Setting,
+    lock,
     state::{File, State, changes},
 };
 
@@ -22,7 +23,7 @@ use crate::{
 pub(crate) struct Witness(Arc<Mutex<Journal>>);
 
 pub(super) struct Journal {
-    pub limits: Limits,
+    pub setting: Setting,
     /// The time that the history has taken.
     pub span: RangeInclusive<Timestamp>,
     pub moments: Vec<Moment>,
@@ -38,7 +39,6 @@ pub(super) struct Journal {
     observed: HashMap<usize, BTreeMap<Branch, Sha>>,
     notes_seen: usize,
     pushes_seen: usize,
-    secrets: bool,
 }
 
 /// A remote write, or a run of the agent.
@@ -63,10 +63,9 @@ pub(super) enum Effect {
 }
 
 impl Witness {
-    /// Reading the store after each save is slow, so it is done only where `secrets` are planted.
-    pub fn attach(world: &World, limits: Limits, secrets: bool) -> Self {
+    pub fn attach(world: &World, setting: Setting) -> Self {
         let journal = Arc::new(Mutex::new(Journal {
-            limits,
+            setting,
             span: world.now()..=world.now(),
             moments: Vec::new(),
             unleased: None,
@@ -77,7 +76,6 @@ impl Witness {
             observed: HashMap::new(),
             notes_seen: 0,
             pushes_seen: 0,
-            secrets,
         }));
         let shared = journal.clone();
         world.gate().watch(move |process, call| lock(&shared).see(process, call));
@@ -135,7 +133,8 @@ impl Journal {
     fn see(&mut self, process: &Process, call: Call) {
         let world = &process.world;
         if call.port == Port::Store {
-            if self.secrets && call.method == "save" && self.stored_secret.is_none() {
+            // Reading the store after each save is slow, so it is done only where there are secrets.
+            if self.setting.secrets && call.method == "save" && self.stored_secret.is_none() {
                 let stored =
                     serde_json::to_string(&world.store().records().pop().map(|it| it.item));
                 self.stored_secret = stored.is_ok_and(|it| it.contains(SECRET)).then_some(call);

@@ -167,7 +167,7 @@ impl State {
         self.repos[key.repo].branches.get(&self[key].base)
     }
 
-    fn conflicts(&self, key: PrKey) -> bool {
+    pub fn conflicts(&self, key: PrKey) -> bool {
         self.base_tip(key).is_some_and(|tip| self.commits.conflict(&self[key].head, tip))
     }
 
