@@ -12,7 +12,7 @@ use workon_core::{
     event::{Event, EventKind, PrEvent},
     facts::PrState,
     policy::Policy,
-    ports::Clock,
+    ports::{Clock, Store},
     target::Target,
 };
 
@@ -198,16 +198,17 @@ impl<D: Driver, S: Fn(&Process, Policy) -> D> Stage<S, D> {
         self.attend(&process, driver.look(&Target::Ticket(self.ready.ticket.clone()))).await;
     }
 
-    /// A look may only start a wait, so it takes two idle ones in a row to show that all is done.
+    /// One look may only end a job and the next only start a wait, so rest is three idle ones.
     async fn rest(&mut self) {
         let (mut idle, mut before) = (0, self.activity());
         for _ in 0..MAX_ROUNDS {
-            let looks = self.is_tracked();
+            // A lease that could not be released turns ticks away until it lapses.
+            let looks = self.is_tracked() && self.world.store().held("item/").await == Ok(0);
             self.tick().await;
             self.world.clock().sleep(PATIENCE).await;
             let now = self.activity();
             idle = if std::mem::replace(&mut before, now) == now && looks { idle + 1 } else { 0 };
-            if idle == 2 {
+            if idle == 3 {
                 return;
             }
         }

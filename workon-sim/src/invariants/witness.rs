@@ -37,6 +37,8 @@ pub(super) struct Journal {
     pub endless: Option<String>,
     /// The branches as each process last read them.
     observed: HashMap<usize, BTreeMap<Branch, Sha>>,
+    /// How many writes there were to anything but the store.
+    writes: usize,
     notes_seen: usize,
     pushes_seen: usize,
 }
@@ -74,6 +76,7 @@ impl Witness {
             stores_lost: 0,
             endless: None,
             observed: HashMap::new(),
+            writes: 0,
             notes_seen: 0,
             pushes_seen: 0,
         }));
@@ -89,7 +92,7 @@ impl Witness {
     }
 
     pub fn writes(&self) -> usize {
-        lock(&self.0).moments.len()
+        lock(&self.0).writes
     }
 
     /// Notes that the store was deleted, and what had been spent with it.
@@ -142,6 +145,7 @@ impl Journal {
         } else if call.is(Port::Forge, "snapshot") || call.is(Port::Git, "fetch") {
             self.observed.insert(call.process, world.state().repos[0].branches.clone());
         } else if call.write {
+            self.writes += 1;
             let lease = process.life.store.item_lease();
             self.unleased = self.unleased.or(lease.is_none().then_some(call));
             if call.is_remote() || call.port == Port::Agent {

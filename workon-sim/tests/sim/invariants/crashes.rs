@@ -61,17 +61,21 @@ fn the_life_has_all_that_it_should() {
     assert_eq!(played.world.tickets()[0].state(), "Delivered");
 }
 
-/// Whether a fault there may cost a run: one that is counted and about to start, or one that has
-/// ended and whose verdict is not stored yet.
-fn may_cost_a_run(calls: &[Call], index: usize, fault: &Fault) -> bool {
+/// How many more runs a fault may cause, if it falls between the two saves around a run.
+///
+/// A run is counted before it starts, so a crash just then spends an attempt. Its verdict is
+/// stored after it ends, so a crash just then costs another run.
+fn runs_at_stake(calls: &[Call], index: usize, fault: &Fault) -> Option<usize> {
     let is_run = |call: &Call| call.is(Port::Agent, "run");
-    // The heartbeat's reads can come between the run and its save, but only while it runs.
-    let last_write = calls[..index].iter().rfind(|call| call.write);
-    match fault {
-        Fault::CrashAfter | Fault::FailAfter => is_run(&calls[index]),
-        Fault::CrashBefore => is_run(&calls[index]) || last_write.is_some_and(is_run),
-        _ => false,
-    }
+    let is_landmark = |call: &&Call| is_run(call) || call.is(Port::Store, "save");
+    let (done, undone) = match fault {
+        Fault::CrashBefore => calls.split_at(index),
+        Fault::CrashAfter => calls.split_at(index + 1),
+        // An error from the agent's port means that it never ran, so this breaks its contract.
+        _ => return (*fault == Fault::FailAfter && is_run(&calls[index])).then_some(1),
+    };
+    let ended = done.iter().rfind(is_landmark).is_some_and(is_run);
+    ended.then_some(1).or(undone.iter().find(is_landmark).is_some_and(is_run).then_some(0))
 }
 
 /// Whether a quick run tries this fault on this call. `WORKON_EVERY_CALL=1` tries them all.
@@ -98,10 +102,10 @@ fn survives_everywhere(steps: &[Step], faults: &[Fault]) {
             assert_eq!(played.world.gate().struck().len(), 1);
             let found = (outcome(&played), played.world.agent().kinds());
             let result =
-                played.check().and_then(|()| match may_cost_a_run(&calls, call.index, fault) {
-                    // The script has moved on, so the second run may go another way.
-                    true => Ok(found.1.len() <= expected.1.len() + 1),
-                    false => played.end().same_as(&end).map(|()| found == expected),
+                played.check().and_then(|()| match runs_at_stake(&calls, call.index, fault) {
+                    // The script has moved on, so the next run may go another way.
+                    Some(more) => Ok(found.1.len() <= expected.1.len() + more),
+                    None => played.end().same_as(&end).map(|()| found == expected),
                 });
             match result {
                 Ok(true) => {}
