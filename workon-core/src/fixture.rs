@@ -67,6 +67,7 @@ pub fn snapshot() -> Snapshot {
             fresh: false,
             digest: Digest::of([""]),
             mergeable: Mergeable::Clean,
+            must_update: false,
         },
     }
 }
