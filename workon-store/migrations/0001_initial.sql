@@ -3,7 +3,7 @@ INSERT INTO workon_format VALUES (0);
 
 -- The last number that each sequence gave out. Numbers are never reused.
 CREATE TABLE counters (name TEXT PRIMARY KEY, last BIGINT NOT NULL);
-INSERT INTO counters VALUES ('records', 0), ('runs', 0), ('claims', 0), ('inbox', 0);
+INSERT INTO counters VALUES ('records', 0), ('runs', 0), ('claims', 0), ('inbox', 0), ('documents', 0);
 
 CREATE TABLE items (id TEXT PRIMARY KEY, building TEXT, body TEXT NOT NULL);
 CREATE INDEX items_by_building ON items (building) WHERE building IS NOT NULL;
@@ -46,6 +46,15 @@ CREATE TABLE claims (
 CREATE INDEX claims_by_expiry ON claims (expires_ms);
 
 CREATE TABLE named_values (name TEXT PRIMARY KEY, body TEXT NOT NULL);
+
+CREATE TABLE documents (
+    kind TEXT NOT NULL,
+    name TEXT NOT NULL,
+    revision BIGINT NOT NULL,
+    body TEXT NOT NULL,
+    PRIMARY KEY (kind, name)
+);
+CREATE INDEX documents_by_revision ON documents (kind, revision);
 
 CREATE TABLE inbox (signal TEXT PRIMARY KEY, revision BIGINT NOT NULL);
 CREATE INDEX inbox_by_revision ON inbox (revision);

@@ -15,7 +15,10 @@ use workon_core::{
     id::{ItemId, Owner, RepoId},
     item::{Alias, Control, Item, Switch},
     log::LogEntry,
-    ports::{Fence, History, Lease, PortError, PortResult, Record, Revision, RunRecord, Store},
+    ports::{
+        Document, DocumentWrite, Fence, History, Lease, PortError, PortResult, Record, Revision,
+        RunRecord, Store,
+    },
 };
 
 use crate::{
@@ -25,7 +28,7 @@ use crate::{
         self,
         Outlasts::{Crash, PowerCut},
     },
-    tables::{claims, history, inbox, items, values},
+    tables::{claims, documents, history, inbox, items, values},
 };
 
 /// A [`Store`] in a SQLite file. Its clones share one connection and one thread.
@@ -167,6 +170,26 @@ impl Store for SqlStore {
     async fn set_value(&self, key: &str, value: Option<&str>) -> PortResult<()> {
         let (key, value) = (key.to_owned(), value.map(str::to_owned));
         self.db.write(PowerCut, |db| values::set(db, key, value).boxed()).await
+    }
+
+    async fn document(&self, kind: &str, key: &str) -> PortResult<Option<Document>> {
+        let (kind, key) = (kind.to_owned(), key.to_owned());
+        self.db.read(|db| documents::get(db, kind, key).boxed()).await
+    }
+
+    async fn documents(
+        &self,
+        kind: &str,
+        after: Revision,
+        limit: usize,
+    ) -> PortResult<Vec<Document>> {
+        let kind = kind.to_owned();
+        self.db.read(move |db| documents::page(db, kind, after, limit).boxed()).await
+    }
+
+    async fn put_documents(&self, kind: &str, writes: &[DocumentWrite]) -> PortResult<bool> {
+        let (kind, writes) = (kind.to_owned(), writes.to_vec());
+        self.db.write(PowerCut, |db| documents::put(db, kind, writes).boxed()).await
     }
 
     async fn enqueue(&self, signals: &[Signal]) -> PortResult<()> {

@@ -73,6 +73,24 @@ pub trait Store: Send + Sync {
     /// Sets such a value, or with `None` removes it.
     async fn set_value(&self, key: &str, value: Option<&str>) -> PortResult<()>;
 
+    /// The document of this kind that has this key.
+    async fn document(&self, kind: &str, key: &str) -> PortResult<Option<Document>>;
+
+    /// Up to `limit` documents of a kind whose revision is above `after`, lowest revision first.
+    ///
+    /// Nothing tells of one that was removed.
+    async fn documents(
+        &self,
+        kind: &str,
+        after: Revision,
+        limit: usize,
+    ) -> PortResult<Vec<Document>>;
+
+    /// Makes all the writes durably and in order, or none if an expectation fails: then `false`.
+    ///
+    /// Expectations are about the documents as they were before the call.
+    async fn put_documents(&self, kind: &str, writes: &[DocumentWrite]) -> PortResult<bool>;
+
     /// Adds signals to the inbox, each with a revision above any that it ever gave.
     ///
     /// One that is already there only gets its new revision.
@@ -99,6 +117,50 @@ pub struct Record {
 /// A place in the order of a store's changes. Stored things start at 1.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Revision(pub u64);
+
+/// A text that is kept under a kind and a key, and belongs to no item.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Document {
+    /// Its name among those of its kind.
+    pub key: String,
+    /// What it says.
+    pub body: String,
+    /// Set above any that a document ever had whenever it is written.
+    pub revision: Revision,
+}
+
+/// A change to one [`Document`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DocumentWrite {
+    /// Which document.
+    pub key: String,
+    /// Its new text. `None` removes it.
+    pub body: Option<String>,
+    /// What must be there for the write to happen.
+    pub expect: Expect,
+}
+
+/// What a writer believes of a document.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Expect {
+    /// Nothing.
+    Any,
+    /// There is none.
+    Absent,
+    /// It has this revision.
+    At(Revision),
+}
+
+impl Expect {
+    /// Whether it is true of a document with this revision, or of a missing one.
+    pub fn holds(self, found: Option<Revision>) -> bool {
+        match self {
+            Self::Any => true,
+            Self::Absent => found.is_none(),
+            Self::At(revision) => found == Some(revision),
+        }
+    }
+}
 
 /// What a save adds to an item's history.
 #[derive(Clone, Debug, Default, PartialEq)]

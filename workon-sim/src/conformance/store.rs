@@ -9,7 +9,8 @@ use workon_core::{
     item::{Alias, Control, Item, Switch},
     log::{LogEntry, LogKind},
     ports::{
-        ErrorKind, Fence, History, Lease, PortResult, Revision, RunRecord, Store, TaskKind, Usage,
+        DocumentWrite, ErrorKind, Expect, Fence, History, Lease, PortResult, Revision, RunRecord,
+        Store, TaskKind, Usage,
     },
 };
 
@@ -26,6 +27,7 @@ pub async fn store(store: &dyn Store) -> PortResult<()> {
     switches(store).await?;
     history(store).await?;
     values(store).await?;
+    documents(store).await?;
     inbox(store).await
 }
 
@@ -167,6 +169,35 @@ async fn values(store: &dyn Store) -> PortResult<()> {
         store.set_value("key", value).await?;
         assert_eq!(store.value("key").await?.as_deref(), value);
     }
+    Ok(())
+}
+
+async fn documents(store: &dyn Store) -> PortResult<()> {
+    let write = |key: &str, body: Option<&str>, expect| DocumentWrite {
+        key: key.into(),
+        body: body.map(str::to_owned),
+        expect,
+    };
+    let new = [write("b", Some("1"), Expect::Absent), write("a", Some("2"), Expect::Any)];
+    assert!(store.put_documents("note", &new).await?);
+    assert!(store.put_documents("other", &new).await?, "each kind has its own keys");
+    let all = store.documents("note", Revision(0), 10).await?;
+    assert!(all.iter().map(|it| (&*it.key, &*it.body)).eq([("b", "1"), ("a", "2")]));
+    assert_eq!(store.document("note", "a").await?.as_ref(), Some(&all[1]));
+    assert_eq!(store.documents("note", Revision(0), 1).await?, all[..1]);
+    assert_eq!(store.documents("note", all[0].revision, 10).await?, all[1..]);
+
+    let (b, a) = (Expect::At(all[0].revision), Expect::At(all[1].revision));
+    for (key, wrong) in [("a", Expect::Absent), ("a", b), ("missing", a)] {
+        let writes = [write("b", None, b), write(key, Some("3"), wrong)];
+        assert!(!store.put_documents("note", &writes).await?, "{key} is not {wrong:?}");
+        assert_eq!(store.documents("note", Revision(0), 10).await?, all, "nothing is written");
+    }
+    let writes = [write("a", None, a), write("b", Some("3"), b), write("b", Some("4"), b)];
+    assert!(store.put_documents("note", &writes).await?);
+    assert_eq!(store.document("note", "a").await?, None);
+    let left = store.documents("note", all[1].revision, 10).await?;
+    assert!(left.iter().map(|it| (&*it.key, &*it.body)).eq([("b", "4")]), "the last write counts");
     Ok(())
 }
 

@@ -10,8 +10,8 @@ use workon_core::{
     item::{Alias, Control, Item, Switch},
     log::LogEntry,
     ports::{
-        Activity, Agent, AgentRun, Fence, History, Lease, PortResult, Record, Revision, RunRecord,
-        Shell, ShellOutput, Store, Task,
+        Activity, Agent, AgentRun, Document, DocumentWrite, Fence, History, Lease, PortResult,
+        Record, Revision, RunRecord, Shell, ShellOutput, Store, Task,
     },
 };
 
@@ -83,6 +83,9 @@ gated_store! {
     read held(prefix: &str) -> usize;
     read value(key: &str) -> Option<String>;
     write set_value(key: &str, value: Option<&str>) -> ();
+    read document(kind: &str, key: &str) -> Option<Document>;
+    read documents(kind: &str, after: Revision, limit: usize) -> Vec<Document>;
+    write put_documents(kind: &str, writes: &[DocumentWrite]) -> bool;
     write enqueue(signals: &[Signal]) -> ();
     read inbox(after: Revision, limit: usize) -> Vec<(Revision, Signal)>;
     write acknowledge(revisions: &[Revision]) -> ();

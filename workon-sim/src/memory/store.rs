@@ -15,7 +15,8 @@ use workon_core::{
     item::{Alias, Control, Item, Switch},
     log::LogEntry,
     ports::{
-        Clock, Fence, History, Lease, PortError, PortResult, Record, Revision, RunRecord, Store,
+        Clock, Document, DocumentWrite, Fence, History, Lease, PortError, PortResult, Record,
+        Revision, RunRecord, Store,
     },
 };
 
@@ -41,8 +42,16 @@ struct Data {
     epoch: u64,
     claims: HashMap<String, Claim>,
     values: HashMap<String, String>,
+    documents: HashMap<String, Shelf>,
     inbox: BTreeMap<Revision, Signal>,
     queued: HashMap<Signal, Revision>,
+}
+
+/// The documents of one kind.
+#[derive(Default)]
+struct Shelf {
+    by_revision: BTreeMap<Revision, Document>,
+    revisions: HashMap<String, Revision>,
 }
 
 struct Claim {
@@ -108,6 +117,10 @@ impl Data {
         let revision = self.next_revision();
         self.revisions.insert(item.id().clone(), revision);
         self.records.insert(revision, Record { item, control, revision });
+    }
+
+    fn shelf(&mut self, kind: &str) -> &mut Shelf {
+        self.documents.entry(kind.to_owned()).or_default()
     }
 
     fn claim_of(&mut self, lease: &Lease) -> Option<&mut Claim> {
@@ -246,6 +259,43 @@ impl Store for MemoryStore {
             None => values.remove(key),
         };
         Ok(())
+    }
+
+    async fn document(&self, kind: &str, key: &str) -> PortResult<Option<Document>> {
+        let mut data = lock(&self.data);
+        let shelf = data.shelf(kind);
+        Ok(shelf.revisions.get(key).map(|revision| shelf.by_revision[revision].clone()))
+    }
+
+    async fn documents(
+        &self,
+        kind: &str,
+        after: Revision,
+        limit: usize,
+    ) -> PortResult<Vec<Document>> {
+        let mut data = lock(&self.data);
+        let newer = data.shelf(kind).by_revision.range((Bound::Excluded(after), Bound::Unbounded));
+        Ok(newer.take(limit).map(|(_, document)| document.clone()).collect())
+    }
+
+    async fn put_documents(&self, kind: &str, writes: &[DocumentWrite]) -> PortResult<bool> {
+        let mut data = lock(&self.data);
+        let known = &data.shelf(kind).revisions;
+        if !writes.iter().all(|write| write.expect.holds(known.get(&write.key).copied())) {
+            return Ok(false);
+        }
+        for DocumentWrite { key, body, .. } in writes.iter().cloned() {
+            let revision = data.next_revision();
+            let shelf = data.shelf(kind);
+            if let Some(old) = shelf.revisions.remove(&key) {
+                shelf.by_revision.remove(&old);
+            }
+            if let Some(body) = body {
+                shelf.revisions.insert(key.clone(), revision);
+                shelf.by_revision.insert(revision, Document { key, body, revision });
+            }
+        }
+        Ok(true)
     }
 
     async fn enqueue(&self, signals: &[Signal]) -> PortResult<()> {

@@ -1,6 +1,7 @@
 //! The statements, a module for each group of tables. Writes expect to be in a transaction.
 
 pub(crate) mod claims;
+pub(crate) mod documents;
 pub(crate) mod history;
 pub(crate) mod inbox;
 pub(crate) mod items;
@@ -26,11 +27,13 @@ mod tests {
             history::RUNS,
             history::RUNS_OF_ITEM,
             claims::UNEXPIRED,
+            documents::GET,
+            documents::PAGE,
             inbox::PAGE,
             values::GET,
         ] {
             let explain = sqlx::query(AssertSqlSafe(format!("EXPLAIN QUERY PLAN {query}")));
-            let plan = explain.bind(0).bind(0).fetch_all(&mut db).await.unwrap();
+            let plan = explain.bind(0).bind(0).bind(0).fetch_all(&mut db).await.unwrap();
             assert!(!plan.is_empty());
             for step in plan.iter().map(|row| row.get::<String, _>("detail")) {
                 assert!(step.starts_with("SEARCH"), "{query}: {step}");
