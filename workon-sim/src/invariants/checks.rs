@@ -146,9 +146,10 @@ impl Case<'_> {
             match message {
                 Message::Merged | Message::Closed => (message, None, state, None),
                 Message::Converged => (message, head.map(|head| self.change(head)), None, None),
-                // The same words are news after an answer, or about further feedback.
+                // The same words are news after an answer, or about another head or more feedback.
                 Message::Paused | Message::Escalation(_) => {
-                    (message, head, None, Some((truth.answers, pr.map(|pr| &pr.unanswered))))
+                    let problem = (truth.answers, &truth.ran_on, pr.map(|pr| &pr.unanswered));
+                    (message, head, None, Some(problem))
                 }
             }
         });
@@ -191,8 +192,17 @@ impl Case<'_> {
         let runs = moments.iter().filter(|it| matches!(it.effect, Effect::Ran { worked: true }));
         let (runs, allowed) = (runs.count(), limits.runs_per_item as usize * grants);
         let pushes: Vec<_> = self.pushes().map(|(push, _)| push).collect();
+        // A person's push restores the budget, also when it came during a fix and was merged in.
+        let takes_in_a_person = |push: &PushRecord| {
+            let parents = self.state.commits[&push.new].parents.iter();
+            parents
+                .skip(1)
+                .any(|sha| self.state.repos[0].can_write(&self.state.commits[sha].author))
+        };
         let in_a_row = pushes.chunk_by(|first, next| {
             next.old.as_ref() == Some(&first.new)
+                && !takes_in_a_person(first)
+                && !takes_in_a_person(next)
                 && [first, next].iter().all(|push| self.has_task(&push.new, "fix-ci"))
         });
         let fixes = in_a_row.map(<[_]>::len).max().unwrap_or(0);

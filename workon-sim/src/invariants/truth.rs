@@ -19,6 +19,8 @@ pub(super) struct Truth {
     pub ticket_state: String,
     /// How many comments members have made on the ticket.
     pub answers: usize,
+    /// The head that the agent last set out from, which people may have pushed over since.
+    pub ran_on: Option<Sha>,
 }
 
 /// The ticket's newest pull request.
@@ -43,6 +45,7 @@ impl Truth {
         Self {
             pr: prs.last().map(|pr| PrTruth::of(state, pr)),
             live_prs: prs.iter().filter(|pr| !matches!(pr.state, PrState::Closed(_))).count(),
+            ran_on: None,
             ticket_state: ticket.state.name.clone(),
             answers: notes.filter(|it| !it.keyed && state.members.contains(&it.author)).count(),
         }

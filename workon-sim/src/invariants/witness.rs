@@ -39,6 +39,7 @@ pub(super) struct Journal {
     observed: HashMap<usize, BTreeMap<Branch, Sha>>,
     /// How many writes there were to anything but the store.
     writes: usize,
+    ran_on: Option<Sha>,
     notes_seen: usize,
     pushes_seen: usize,
 }
@@ -77,6 +78,7 @@ impl Witness {
             endless: None,
             observed: HashMap::new(),
             writes: 0,
+            ran_on: None,
             notes_seen: 0,
             pushes_seen: 0,
         }));
@@ -151,7 +153,8 @@ impl Journal {
             if call.is_remote() || call.port == Port::Agent {
                 let state = world.state();
                 let effect = self.effect(&state, call);
-                self.moments.push(Moment { call, lease, effect, truth: Truth::of(&state) });
+                let truth = Truth { ran_on: self.ran_on.clone(), ..Truth::of(&state) };
+                self.moments.push(Moment { call, lease, effect, truth });
             }
         }
     }
@@ -172,6 +175,8 @@ impl Journal {
                 Effect::Pushed { push: push.clone(), observed: observed.cloned() }
             }
             Port::Agent => {
+                let pr = state.repos[0].prs.last().zip(self.observed.get(&call.process));
+                self.ran_on = pr.and_then(|(pr, observed)| observed.get(&pr.branch)).cloned();
                 let before = self.work.len();
                 for worktree in state.disk.worktrees.values() {
                     // The agent may have committed, so the last commit's changes count too.

@@ -35,7 +35,7 @@ fn assert_broken(played: &Played, invariant: Invariant, words: &str) {
 /// Plays a history that a sound engine gets through, with one that has been tampered with.
 fn tampered(steps: &[Step], tamper: impl Fn(&mut Ports, &mut Policy)) -> Played {
     let history = History::of(steps.iter().cloned());
-    play(&history).check().unwrap();
+    assert_eq!(play(&history).check(), Ok(()));
     play_with(&history, |process, mut policy| {
         let mut ports = process.ports();
         tamper(&mut ports, &mut policy);
