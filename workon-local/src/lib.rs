@@ -7,7 +7,7 @@ mod runner;
 mod sandbox;
 mod shell;
 
-pub use agent::LocalAgent;
+pub use agent::{EntryKind, LocalAgent, TranscriptEntry, TranscriptFile, Transcripts};
 pub use git::{GitCredentials, LocalGit};
 pub use runner::{AgentKind, AgentSettings, Runner};
 pub use shell::LocalShell;

@@ -31,10 +31,12 @@ mod driver;
 mod error;
 #[cfg(feature = "server")]
 pub mod server;
+mod transcripts;
 
 pub use builder::{Builder, Workon};
 pub use driver::{Driver, Ending, Stats};
 pub use error::Error;
+pub use transcripts::{EntryKind, TranscriptEntry, TranscriptFile};
 pub use workon_core::{
     Engine, Look, Refusal, Timestamp, WatchOptions, Watching, event, facts, id, item, log, outcome,
     policy, ports, redact, target, watch,

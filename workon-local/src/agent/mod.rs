@@ -6,6 +6,7 @@ mod command;
 mod memory;
 mod state;
 mod transcript;
+mod transcripts;
 mod verdict;
 
 use std::{io, path::PathBuf};
@@ -17,6 +18,7 @@ use workon_core::{
 };
 
 use self::transcript::Transcript;
+pub use self::transcripts::{EntryKind, TranscriptEntry, TranscriptFile, Transcripts};
 use crate::{
     AgentKind, Runner,
     excerpt::{Excerpt, shorten},

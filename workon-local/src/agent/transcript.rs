@@ -12,7 +12,9 @@ use workon_core::{Timestamp, ports::Task, redact::Redactor};
 use crate::runner::private_folder;
 
 /// The most bytes of prompt and output in one transcript.
-const LARGEST: usize = 16 << 20;
+pub(super) const LARGEST: usize = 16 << 20;
+/// How a file's name gives the time that its run began.
+pub(super) const NAME_TIME: &str = "%Y%m%dT%H%M%SZ";
 
 /// A file that gets the prompt, each line of output as it comes, and how the run ended.
 pub(super) struct Transcript<'a> {
@@ -31,7 +33,7 @@ impl<'a> Transcript<'a> {
     ) -> io::Result<Self> {
         private_folder(folder)?;
         let unique = uuid::Uuid::new_v4().as_fields().0;
-        let name = format!("{}-{}-{unique:08x}.log", now.format("%Y%m%dT%H%M%SZ"), task.kind);
+        let name = format!("{}-{}-{unique:08x}.log", now.format(NAME_TIME), task.kind);
         let file =
             File::options().write(true).create_new(true).mode(0o600).open(folder.join(name))?;
         let mut transcript = Self { file, room: Some(LARGEST), redactor };

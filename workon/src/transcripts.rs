@@ -1,0 +1,32 @@
+//! What the agent did in each of an item's runs.
+
+use std::io;
+
+use workon_core::id::ItemId;
+use workon_local::Transcripts;
+pub use workon_local::{EntryKind, TranscriptEntry, TranscriptFile};
+
+use crate::Workon;
+
+impl Workon {
+    /// The agent runs of an item that left a transcript on this machine, oldest first.
+    pub async fn transcripts(&self, item: &ItemId) -> io::Result<Vec<TranscriptFile>> {
+        let (transcripts, item) = (self.transcript_folder()?, item.clone());
+        tokio::task::spawn_blocking(move || transcripts.list(&item)).await?
+    }
+
+    /// One of those runs, by its [`id`](TranscriptFile::id), as far as it has come.
+    pub async fn transcript(
+        &self,
+        item: &ItemId,
+        run: &str,
+    ) -> io::Result<Option<Vec<TranscriptEntry>>> {
+        let (transcripts, item, run) = (self.transcript_folder()?, item.clone(), run.to_owned());
+        tokio::task::spawn_blocking(move || transcripts.read(&item, &run)).await?
+    }
+
+    fn transcript_folder(&self) -> io::Result<Transcripts> {
+        let home = self.config().home.as_deref();
+        home.map(Transcripts::new).ok_or_else(|| io::Error::other(crate::Error::NoHome))
+    }
+}
