@@ -9,7 +9,7 @@ use crate::{
     decide::Scene,
     facts::{PrState, Repo, Rollup, Snapshot, Ticket},
     id::{Digest, PrRef, RepoSlug, TicketId, TicketKey},
-    item::{Alias, Cause, Watermark},
+    item::{Alias, Cause, Glance, Watermark},
     log::LogKind,
     policy::RepoPolicy,
     ports::{PortError, PortResult},
@@ -166,6 +166,10 @@ impl Session<'_> {
         let scene = Scene { snapshot, feedback, ci, fingerprint, head_is_new, now };
         if open {
             self.follow(&scene);
+        }
+        let glance = Glance::of(&scene, &self.policy.ci, |text| self.line(text));
+        if let Some(pr) = &mut self.item.pr {
+            pr.glance = Some(glance);
         }
         Ok(scene)
     }

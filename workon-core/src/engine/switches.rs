@@ -201,12 +201,16 @@ impl Engine {
         self.status(target).await
     }
 
-    async fn mark_orphans(&self, statuses: &mut [Status]) -> PortResult<()> {
+    /// Brings [`Status::orphan`] up to date, which an item's own record cannot tell.
+    pub async fn mark_orphans(
+        &self,
+        statuses: impl IntoIterator<Item = &mut Status>,
+    ) -> PortResult<()> {
         let mut driven = HashMap::new();
         let theirs = |it: &&mut Status| {
             Some(&it.owner) != self.policy.owner.as_ref() && it.stage != Stage::Done
         };
-        for status in statuses.iter_mut().filter(theirs).collect::<Vec<_>>() {
+        for status in statuses.into_iter().filter(theirs).collect::<Vec<_>>() {
             if !driven.contains_key(&status.owner) {
                 driven.insert(status.owner.clone(), self.is_driven(&status.owner).await?);
             }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Alias, Item, Phase, Watermark};
+use super::{Alias, Glance, Item, Phase, Watermark};
 use crate::{
     Timestamp,
     facts::{PrState, PullRequest, Snapshot},
@@ -25,6 +25,8 @@ pub(crate) struct PrRecord {
     pub converged: bool,
     pub watermark: Watermark,
     pub probe: Option<Probe>,
+    /// For people to read. Nothing is decided from it.
+    pub glance: Option<Glance>,
     /// Red checks that are red on the base too, and wait for it to be mended.
     pub red_on_base: Vec<String>,
 }
@@ -61,6 +63,7 @@ impl PrRecord {
             converged: false,
             watermark: Watermark::default(),
             probe: None,
+            glance: None,
             red_on_base: Vec::new(),
         }
     }

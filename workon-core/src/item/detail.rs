@@ -1,0 +1,210 @@
+//! More of an item than its status: whom it waits for, and what its last look saw.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Cause, Item, JobStage, Status, Wait};
+use crate::{
+    Timestamp,
+    decide::Scene,
+    facts::{Check, Conclusion},
+    id::{Branch, Sha},
+    policy::CiPolicy,
+    ports::Record,
+    rules::ci::{self, CiVerdict},
+    text::markdown::clip,
+};
+
+/// The most checks and pieces of feedback that are kept, and the most bytes of each one's text.
+const MOST_CHECKS: usize = 30;
+const MOST_FEEDBACK: usize = 10;
+const LONGEST_NAME: usize = 120;
+const LONGEST_TEXT: usize = 300;
+
+/// An item in detail, from the store alone.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Detail {
+    /// Where it stands.
+    pub status: Status,
+    /// Whose move it is.
+    pub party: Party,
+    /// Everything that it needs a person for, each with what failed.
+    pub blocks: Vec<(Cause, String)>,
+    /// Its branch.
+    pub branch: Option<Branch>,
+    /// The branch that it is to be merged into.
+    pub base: Option<Branch>,
+    /// What the last look saw of its current head, if one has seen it.
+    pub glance: Option<Glance>,
+}
+
+/// Whom an item waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Party {
+    /// A person: to answer, review, merge or resume.
+    Person,
+    /// The agent, which is running.
+    Agent,
+    /// workon itself, which has a step to take.
+    Workon,
+    /// The checks.
+    Ci,
+    /// Its turn at an agent slot or a build.
+    Queue,
+    /// The clock, or some other thing that nobody need do anything about.
+    Time,
+    /// It has ended.
+    Nobody,
+}
+
+impl fmt::Display for Party {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// A bounded summary of one look. It holds no time of its own, so an idle look leaves it as it is.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Glance {
+    /// The commit that was looked at.
+    pub head: Sha,
+    /// The checks that count, worst first, up to 30.
+    pub checks: Vec<SeenCheck>,
+    /// How many more there were.
+    pub more_checks: usize,
+    /// Trusted people's and bots' open feedback, oldest first, up to 10.
+    pub feedback: Vec<SeenFeedback>,
+    /// How much more there was.
+    pub more_feedback: usize,
+}
+
+/// One check of a [`Glance`].
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct SeenCheck {
+    /// How it stood.
+    pub state: CheckState,
+    /// Its name.
+    pub name: String,
+    /// Its page, as whoever reported it gave it.
+    pub url: Option<String>,
+}
+
+/// How a check stands, worst first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CheckState {
+    /// It ended without passing.
+    Failed,
+    /// It is queued or running.
+    Running,
+    /// It is required, and has not reported.
+    Expected,
+    /// It passed.
+    Passed,
+    /// It did not run, or neither passed nor failed.
+    Skipped,
+}
+
+impl fmt::Display for CheckState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// One piece of open feedback of a [`Glance`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct SeenFeedback {
+    /// Its author's login.
+    pub author: String,
+    /// When it was given.
+    pub at: Timestamp,
+    /// The file that its thread is on.
+    pub path: Option<String>,
+    /// The line that its thread is on.
+    pub line: Option<u32>,
+    /// The start of what it says.
+    pub text: String,
+}
+
+impl Glance {
+    /// `clean` makes anyone's text fit to be stored.
+    pub(crate) fn of(scene: &Scene, policy: &CiPolicy, clean: impl Fn(&str) -> String) -> Self {
+        let short = |text: &str, most| clip(&clean(text), most).to_string();
+        let (head, reported) = (&scene.snapshot.pr.head, &scene.snapshot.checks);
+        let counted = ci::counted(reported, policy).into_iter().filter(|_| reported.sha == *head);
+        let mut checks: Vec<_> = counted.map(|it| (state(it), &it.name, it.url.as_ref())).collect();
+        if let CiVerdict::Pending { missing, .. } = &scene.ci {
+            checks.extend(missing.iter().map(|name| (CheckState::Expected, name, None)));
+        }
+        checks.sort();
+        let check = |&(state, name, url): &(_, &String, Option<&String>)| SeenCheck {
+            state,
+            name: short(name, LONGEST_NAME),
+            // Part of an address leads nowhere.
+            url: url.filter(|url| short(url, LONGEST_TEXT) == **url).cloned(),
+        };
+        let feedback = scene.feedback.iter().take(MOST_FEEDBACK).map(|open| SeenFeedback {
+            author: short(&open.asked.author, LONGEST_NAME),
+            at: open.created,
+            path: open.path.as_ref().map(|path| short(path, LONGEST_NAME)),
+            line: open.line,
+            text: short(&open.body, LONGEST_TEXT),
+        });
+        Self {
+            head: head.clone(),
+            checks: checks.iter().take(MOST_CHECKS).map(check).collect(),
+            more_checks: checks.len().saturating_sub(MOST_CHECKS),
+            feedback: feedback.collect(),
+            more_feedback: scene.feedback.len().saturating_sub(MOST_FEEDBACK),
+        }
+    }
+}
+
+fn state(check: &Check) -> CheckState {
+    match check.conclusion {
+        None => CheckState::Running,
+        Some(Conclusion::Success) => CheckState::Passed,
+        Some(_) if ci::is_red(check) => CheckState::Failed,
+        Some(_) => CheckState::Skipped,
+    }
+}
+
+impl Item {
+    fn party(&self, stopped: bool) -> Party {
+        match (self.attention.wait, &self.job) {
+            _ if self.is_torn_down() => Party::Nobody,
+            _ if stopped => Party::Person,
+            (Wait::Nothing, Some(job)) if job.stage == JobStage::Running => Party::Agent,
+            (Wait::Nothing, Some(_)) => Party::Workon,
+            _ if !self.blocks.is_empty() => Party::Person,
+            (Wait::Person, _) => Party::Person,
+            (Wait::Nothing, None) => Party::Workon,
+            (Wait::Ci, _) => Party::Ci,
+            (Wait::AgentSlot | Wait::BuildTurn, _) => Party::Queue,
+            _ => Party::Time,
+        }
+    }
+}
+
+impl From<Record> for Detail {
+    fn from(mut record: Record) -> Self {
+        let Record { item, control, .. } = &mut record;
+        item.obey(control);
+        let glance = item.pr.as_mut().and_then(|pr| pr.glance.take());
+        Self {
+            party: item.party(control.stopped.is_some()),
+            blocks: item.blocks.iter().map(|(cause, it)| (*cause, it.summary.clone())).collect(),
+            branch: item.branch.clone(),
+            base: item.base.clone(),
+            glance: glance.filter(|it| item.head().is_some_and(|head| head.sha == it.head)),
+            status: record.into(),
+        }
+    }
+}
