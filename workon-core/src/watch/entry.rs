@@ -45,7 +45,7 @@ pub(super) struct Entry {
     pub building_until: Option<Timestamp>,
     pub pr: Option<WatchedPr>,
     pub ticket: Option<(TicketId, Option<Holder>)>,
-    shipped: bool,
+    status: Option<PrStatus>,
     pub pending: Pending,
 }
 
@@ -77,6 +77,7 @@ pub(super) struct Pending {
     pub wants_turn: bool,
     /// It was woken for a free slot or build, and has not taken it yet.
     pub called: bool,
+    pub not_called_before: Option<Timestamp>,
     /// How many more polls to wait for the forge's word on a conflict.
     pub patience: Option<u8>,
     pub look: Option<Looking>,
@@ -133,14 +134,10 @@ impl Entry {
         let ticket = item.ticket.as_ref();
 
         let mut pending = before.map(|before| before.pending).unwrap_or_default();
-        let seen = attention.pulse.as_ref().map(|pulse| pulse.updated_at);
-        if pending.changed_at.take_if(|at| Some(*at) <= seen).is_some() {
-            pending.wake = None;
-        }
         pending.called &=
             matches!(attention.wait, Wait::AgentSlot | Wait::BuildTurn) || pending.wants_turn;
         pending.ticket_changed |= ticket.is_some_and(|it| it.id.is_none() || it.holder.is_none());
-        Self {
+        let mut entry = Self {
             name: item.lookup(),
             revision,
             duty,
@@ -153,18 +150,32 @@ impl Entry {
             building_until: building.map(|since| since + policy.ci.timeout),
             pr,
             ticket: ticket.and_then(|it| Some((it.id.clone()?, it.holder.clone()))),
-            shipped: status == Some(PrStatus::Shipped),
+            status,
             pending,
+        };
+        if entry.pending.changed_at.is_some_and(|at| entry.has_seen(at)) {
+            (entry.pending.changed_at, entry.pending.wake) = (None, None);
         }
+        entry
+    }
+
+    /// Whether its last look saw all that changed up to that whole second.
+    fn has_seen(&self, at: Timestamp) -> bool {
+        let pulse = self.pr.as_ref().and_then(|pr| pr.pulse.as_ref());
+        // An active item that was read within that second has a timer to be read again.
+        pulse.is_some_and(|seen| {
+            at < seen.updated_at || at == seen.updated_at && (!seen.fresh || self.is_active())
+        })
     }
 
     pub fn shipped_ticket(&self) -> Option<TicketId> {
-        self.ticket.as_ref().filter(|_| self.shipped).map(|(id, _)| id.clone())
+        let shipped = self.status == Some(PrStatus::Shipped);
+        self.ticket.as_ref().filter(|_| shipped).map(|(id, _)| id.clone())
     }
 
     /// Whether nothing can happen to it any more.
-    pub fn is_forgotten(&self) -> bool {
-        self.torn_down && self.shipped && self.pending.look.is_none()
+    pub fn is_finished(&self) -> bool {
+        self.torn_down && self.status == Some(PrStatus::Shipped)
     }
 
     pub fn is_active(&self) -> bool {
@@ -183,13 +194,24 @@ impl Entry {
         }
     }
 
+    /// When what is stored calls for a look, even if nothing changes.
+    pub fn timer(&self) -> Option<Timestamp> {
+        let ended = matches!(self.status, Some(PrStatus::Shipped | PrStatus::Abandoned));
+        match (self.duty, self.wait) {
+            (Duty::Count, _) | (_, Wait::Over) => None,
+            // Whoever began its teardown may be gone, and no feed will speak of it again.
+            (Duty::Finalize, _) => ended.then(|| self.due.unwrap_or(Timestamp::MIN_UTC)),
+            (Duty::Drive, Wait::Nothing) => Some(Timestamp::MIN_UTC),
+            (Duty::Drive, _) => self.due,
+        }
+    }
+
     /// When it next needs a look, and whether that is for a change rather than for a timer.
     pub fn next_look(&self) -> Option<(bool, Timestamp)> {
-        if self.duty == Duty::Count || self.pending.look.is_some() {
+        if self.duty == Duty::Count || self.is_finished() || self.pending.look.is_some() {
             return None;
         }
-        let own = if self.wait == Wait::Nothing { Some(Timestamp::MIN_UTC) } else { self.due };
-        let timer = self.pending.retry.or(own.filter(|_| self.is_active()));
+        let timer = self.pending.retry.or(self.timer());
         // Until its first look it is one of many; after one, it is in the middle of something.
         let going_on =
             self.wait == Wait::Nothing && self.pr.as_ref().is_none_or(|pr| pr.pulse.is_some());
@@ -203,8 +225,7 @@ impl Entry {
 
     /// A feed gave this time of last change.
     pub fn updated(&mut self, at: Timestamp, now: Timestamp) {
-        let seen = self.pr.as_ref().and_then(|pr| pr.pulse.as_ref()).map(|pulse| pulse.updated_at);
-        if Some(at) > seen {
+        if !self.has_seen(at) {
             let only_reason = self.pending.wake.is_none() || self.pending.changed_at.is_some();
             self.wake(now);
             self.pending.changed_at = only_reason.then_some(at);
@@ -228,10 +249,12 @@ impl Entry {
         }
     }
 
-    /// Whether each poll should ask for its pulse, since what it waits for moves no timestamp.
-    pub fn is_restless(&self) -> bool {
-        let unsettled = self.pr.as_ref().is_some_and(|pr| pr.checks_unsettled);
-        self.is_active() && (unsettled || self.pending.patience.is_some())
+    pub fn awaits_checks(&self) -> bool {
+        self.is_active() && self.pr.as_ref().is_some_and(|pr| pr.checks_unsettled)
+    }
+
+    pub fn awaits_mergeability(&self) -> bool {
+        self.is_active() && self.pending.patience.is_some()
     }
 
     pub fn wants_turn(&self) -> bool {

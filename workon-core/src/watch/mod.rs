@@ -22,7 +22,7 @@ pub use intake::Skipped;
 use self::{
     entry::{Duty, Entry},
     intake::IntakeDesk,
-    queue::Queue,
+    queue::{Queue, first_in_line},
     repos::RepoWatch,
     tickets::TicketWatch,
 };
@@ -30,7 +30,6 @@ use crate::{
     Engine, Look, Timestamp,
     facts::Signal,
     id::{ItemId, RepoId, TicketId},
-    item::Wait,
     outcome::{Noop, Outcome, Report},
     policy::Policy,
     ports::{Record, Revision},
@@ -42,6 +41,8 @@ const SPARE_LOOKS: usize = 12;
 const DEBOUNCE: Duration = Duration::from_millis(100);
 /// The pause after a look that could not say when to come back.
 const RETRY: Duration = Duration::from_secs(30);
+/// The pause before an item that was called for a slot or a build in vain is called again.
+const RECALL: Duration = Duration::from_secs(5);
 
 /// Which items a [`Plan`] drives.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -144,16 +145,8 @@ impl Plan {
 
     /// Wakes as many of the items that wait for an agent slot or a build as there is room for.
     pub fn make_room(&mut self, slots_held: usize, now: Timestamp) {
-        let on_their_way = |entry: &Entry| entry.pending.called;
-        let called = self
-            .queue
-            .for_slot()
-            .filter(|id| self.entries.get(*id).is_some_and(on_their_way))
-            .count();
-        let free = self.policy.max_parallel.saturating_sub(slots_held + called);
-        let waiting =
-            self.queue.for_slot().filter(|id| !self.entries.get(*id).is_some_and(on_their_way));
-        let mut next: Vec<_> = waiting.take(free).cloned().collect();
+        let free = self.policy.max_parallel.saturating_sub(slots_held);
+        let mut next = first_in_line(self.queue.for_slot(), free, &self.entries, now);
         next.extend(self.repos.values().flat_map(|repo| repo.next_to_build(&self.entries, now)));
         for id in next {
             self.edit(&id, |entry| {
@@ -239,11 +232,11 @@ impl Plan {
             || report.outcome == Outcome::Noop(Noop::Busy) && report.retry_at.is_some();
         let signals = self.edit(id, |entry| {
             let Some(look) = entry.pending.look.take() else { return Vec::new() };
-            entry.pending.called = false;
+            let in_vain = std::mem::take(&mut entry.pending.called);
+            entry.pending.not_called_before = in_vain.then(|| now + RECALL);
             // A look that stored nothing would be due again at once, for ever.
-            let stuck = entry.revision == look.revision
-                && entry.duty == Duty::Drive
-                && (entry.wait == Wait::Nothing || entry.due.is_some_and(|due| due <= now));
+            let stuck =
+                entry.revision == look.revision && entry.timer().is_some_and(|due| due <= now);
             if unread || stuck {
                 entry.pending.retry =
                     Some(report.retry_at.filter(|at| *at > now).unwrap_or(now + RETRY));
@@ -262,7 +255,7 @@ impl Plan {
         if let Some(repo) = entry.pr.as_ref().and_then(|pr| self.repos.get_mut(&pr.repo)) {
             repo.place(id, entry);
         }
-        if entry.is_forgotten() {
+        if entry.is_finished() && entry.pending.look.is_none() {
             self.handled.append(&mut entry.pending.signals);
             self.entries.remove(id);
         }

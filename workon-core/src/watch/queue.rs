@@ -1,6 +1,6 @@
 //! Whose look is next.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use super::entry::Entry;
 use crate::{Timestamp, id::ItemId, item::Wait, ports::Revision};
@@ -12,6 +12,21 @@ pub(super) struct Queue {
     timers: BTreeSet<(Timestamp, ItemId)>,
     /// Work on open pull requests before new tickets, then longest waiting first.
     for_slot: BTreeSet<((bool, Revision), ItemId)>,
+}
+
+/// Whom to call for `room` free places. Those who are on their way there keep theirs.
+pub(super) fn first_in_line<'a>(
+    line: impl Iterator<Item = &'a ItemId>,
+    room: usize,
+    entries: &HashMap<ItemId, Entry>,
+    now: Timestamp,
+) -> Vec<ItemId> {
+    line.filter_map(|id| Some((id, &entries.get(id)?.pending)))
+        .filter(|(_, it)| it.retry <= Some(now))
+        .take(room)
+        .filter(|(_, it)| !it.called && it.look.is_none() && it.not_called_before <= Some(now))
+        .map(|(id, _)| id.clone())
+        .collect()
 }
 
 impl Queue {

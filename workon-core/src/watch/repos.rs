@@ -9,6 +9,7 @@ use super::{
     Order, Plan,
     entry::{Duty, Entry, WatchedPr},
     feeds::{RepoChanges, Schedule},
+    queue::first_in_line,
 };
 use crate::{
     Timestamp,
@@ -24,6 +25,11 @@ const SWEEP: Duration = Duration::from_secs(19 * 60);
 /// Stacked pull requests have many bases. Those beyond this many take turns.
 const TIPS_A_POLL: usize = 4;
 const CONCURRENT_PROBES: usize = 2;
+/// However often bases move, asking what that did takes 600 batches an hour at most.
+const BASE_PACE: Duration = Duration::from_secs(6);
+/// However many checks are running, asking after them takes 1,200 batches an hour at most.
+const CHECKS_PACE: Duration = Duration::from_secs(3);
+const FREE_BATCHES: usize = 3;
 
 #[derive(Debug)]
 pub(super) struct RepoWatch {
@@ -32,7 +38,10 @@ pub(super) struct RepoWatch {
     pub by_number: HashMap<PrNumber, ItemId>,
     pub by_head: HashMap<Sha, ItemId>,
     bases: BTreeMap<Branch, Base>,
-    restless: BTreeSet<PrNumber>,
+    /// Those that wait for their checks, which move no timestamp.
+    unsettled: BTreeSet<PrNumber>,
+    /// Those that wait for the forge to work out whether they conflict with a base that moved.
+    undecided: BTreeSet<PrNumber>,
     building: BTreeSet<ItemId>,
     want_turn: BTreeSet<(PrNumber, ItemId)>,
     /// Pull requests whose pulse is to be asked for.
@@ -41,6 +50,8 @@ pub(super) struct RepoWatch {
     cursor: Option<Cursor>,
     schedule: Schedule,
     next_sweep: Timestamp,
+    next_base_round: Timestamp,
+    next_checks_round: Timestamp,
 }
 
 #[derive(Debug, Default)]
@@ -60,7 +71,8 @@ impl RepoWatch {
             by_number: HashMap::new(),
             by_head: HashMap::new(),
             bases: BTreeMap::new(),
-            restless: BTreeSet::new(),
+            unsettled: BTreeSet::new(),
+            undecided: BTreeSet::new(),
             building: BTreeSet::new(),
             want_turn: BTreeSet::new(),
             to_probe: BTreeSet::new(),
@@ -68,6 +80,8 @@ impl RepoWatch {
             cursor: None,
             schedule: Schedule::default(),
             next_sweep: now + SWEEP,
+            next_base_round: now,
+            next_checks_round: now,
         }
     }
 
@@ -99,7 +113,8 @@ impl RepoWatch {
     pub fn remove(&mut self, id: &ItemId, pr: &WatchedPr) {
         self.by_number.remove(&pr.number);
         pr.head.iter().for_each(|head| drop(self.by_head.remove(head)));
-        self.restless.remove(&pr.number);
+        self.unsettled.remove(&pr.number);
+        self.undecided.remove(&pr.number);
         self.building.remove(id);
         self.want_turn.remove(&(pr.number, id.clone()));
         if let Some(base) = pr.base.as_ref().and_then(|branch| self.bases.get_mut(branch)) {
@@ -109,7 +124,8 @@ impl RepoWatch {
 
     pub fn place(&mut self, id: &ItemId, entry: &Entry) {
         let Some(number) = entry.pr.as_ref().map(|pr| pr.number) else { return };
-        include(&mut self.restless, number, entry.is_restless());
+        include(&mut self.unsettled, number, entry.awaits_checks());
+        include(&mut self.undecided, number, entry.awaits_mergeability());
         include(
             &mut self.want_turn,
             (number, id.clone()),
@@ -145,10 +161,8 @@ impl RepoWatch {
 
     /// The oldest pull requests that are behind, as many as there are free builds.
     pub fn next_to_build(&self, entries: &HashMap<ItemId, Entry>, now: Timestamp) -> Vec<ItemId> {
-        let called = |id: &ItemId| entries.get(id).is_some_and(|entry| entry.pending.called);
-        let next =
-            self.want_turn.iter().take(self.max_builds.saturating_sub(self.builds(entries, now)));
-        next.map(|(_, id)| id).filter(|id| !called(id)).cloned().collect()
+        let room = self.max_builds.saturating_sub(self.builds(entries, now));
+        first_in_line(self.want_turn.iter().map(|(_, id)| id), room, entries, now)
     }
 
     pub fn is_idle(&self) -> bool {
@@ -161,6 +175,54 @@ impl RepoWatch {
 
     pub fn next_due(&self) -> Option<Timestamp> {
         self.schedule.next_due().filter(|_| !self.by_number.is_empty())
+    }
+
+    /// The items that were last judged against another tip of their base, with the new one.
+    fn on_moved_base(
+        &mut self,
+        tips: Vec<(Branch, Option<Sha>)>,
+        entries: &HashMap<ItemId, Entry>,
+        now: Timestamp,
+    ) -> Vec<(ItemId, Sha)> {
+        let mut moved = Vec::new();
+        for (branch, tip) in tips {
+            let (Some(base), Some(tip)) = (self.bases.get_mut(&branch), tip) else { continue };
+            base.unchecked |= base.tip.replace(tip.clone()).as_ref() != Some(&tip);
+            if now >= self.next_base_round && std::mem::take(&mut base.unchecked) {
+                let lags = |id: &&ItemId| {
+                    let pr = entries.get(*id).and_then(|entry| entry.pr.as_ref());
+                    pr.and_then(|pr| pr.base_tip.as_ref()).is_some_and(|judged| *judged != tip)
+                };
+                moved.extend(base.items.iter().filter(lags).map(|id| (id.clone(), tip.clone())));
+            }
+        }
+        if !moved.is_empty() {
+            // Each repository has the share of the pace that it has of the items.
+            let items = entries.len() * moved.len() / self.by_number.len().max(moved.len());
+            self.next_base_round = now + times(BASE_PACE, items) / PULSE_BATCH as u32;
+        }
+        moved
+    }
+
+    /// Asks after what moves no timestamp. The unsettled of all repositories fill `batches`.
+    fn probe_the_waiting(
+        &mut self,
+        batches: usize,
+        entries: &HashMap<ItemId, Entry>,
+        now: Timestamp,
+    ) {
+        let checks_due = now >= self.next_checks_round;
+        if checks_due {
+            // A few batches go with every poll, however short it is set.
+            let paced = if batches > FREE_BATCHES { batches } else { 0 };
+            self.next_checks_round = now + times(CHECKS_PACE, paced);
+        }
+        let waiting = checks_due.then_some(&self.unsettled).into_iter().flatten();
+        let at_rest = |number: &&PrNumber| {
+            let entry = self.by_number.get(*number).and_then(|id| entries.get(id));
+            entry.is_some_and(|entry| entry.pending.look.is_none())
+        };
+        self.to_probe.extend(waiting.chain(&self.undecided).filter(at_rest));
     }
 
     fn tips_to_ask(&mut self, now: Timestamp) -> Vec<Branch> {
@@ -176,6 +238,10 @@ impl RepoWatch {
         });
         asked.collect()
     }
+}
+
+fn times(pace: Duration, count: usize) -> Duration {
+    pace * u32::try_from(count).unwrap_or(u32::MAX)
 }
 
 fn include<T: Ord>(set: &mut BTreeSet<T>, member: T, included: bool) {
@@ -228,24 +294,10 @@ impl Plan {
         };
         repo.cursor = Some(prs.cursor);
 
-        let updated = prs
-            .updated
-            .iter()
-            .filter_map(|(number, at)| Some((repo.by_number.get(number)?.clone(), *at)));
-        let updated: Vec<_> = updated.collect();
-        let mut on_moved_base = Vec::new();
-        for (branch, tip) in tips {
-            let (Some(base), Some(tip)) = (repo.bases.get_mut(&branch), tip) else { continue };
-            if std::mem::take(&mut base.unchecked) || base.tip.as_ref() != Some(&tip) {
-                let lags = |id: &&ItemId| {
-                    let pr = self.entries.get(*id).and_then(|entry| entry.pr.as_ref());
-                    pr.is_some_and(|pr| pr.base_tip.as_ref() != Some(&tip))
-                };
-                on_moved_base
-                    .extend(base.items.iter().filter(lags).map(|id| (id.clone(), tip.clone())));
-                base.tip = Some(tip);
-            }
-        }
+        let updated = prs.updated.iter();
+        let updated: Vec<_> =
+            updated.filter_map(|(pr, at)| Some((repo.by_number.get(pr)?.clone(), *at))).collect();
+        let on_moved_base = repo.on_moved_base(tips, &self.entries, now);
         if !prs.complete || now >= repo.next_sweep {
             repo.next_sweep = now + SWEEP;
             // A reopening moves the timestamp, so closed ones are swept only to catch up.
@@ -260,12 +312,9 @@ impl Plan {
         for (item, tip) in on_moved_base {
             self.edit(&item, |entry| entry.base_is(&tip, now));
         }
+        let batches = self.repos.values().map(|it| it.unsettled.len().div_ceil(PULSE_BATCH)).sum();
         if let Some(repo) = self.repos.get_mut(id) {
-            let idle = |number: &&PrNumber| {
-                let entry = repo.by_number.get(*number).and_then(|id| self.entries.get(id));
-                entry.is_some_and(|entry| entry.pending.look.is_none())
-            };
-            repo.to_probe.extend(repo.restless.iter().filter(idle));
+            repo.probe_the_waiting(batches, &self.entries, now);
         }
     }
 
