@@ -116,7 +116,10 @@ impl Driver {
     ///
     /// An escalation does not end it, since a person's answer lets the item go on.
     pub async fn run(&self, target: &Target) -> Result<Ending, Refusal> {
-        let Status { id, owner, .. } = self.engine.status(target).await?;
+        let Status { id, owner, skipped, .. } = self.engine.status(target).await?;
+        if skipped {
+            return Err(Refusal::NotTracked(target.clone()));
+        }
         if self.engine.policy().owner.as_ref() != Some(&owner) {
             let why = format!(
                 "{target} is {:?}'s; `workon adopt {target}` takes it over",

@@ -140,19 +140,27 @@ impl Engine {
 
     /// Where one item stands. It reads the store only.
     pub async fn status(&self, target: &Target) -> Result<Status, Refusal> {
-        let mut status = [Status::from(self.tracked(target).await?)];
+        let mut status = match self.tracked(target).await {
+            Err(untracked @ Refusal::NotTracked(_)) => {
+                let mut skipped = self.skipped_statuses().await?.into_iter();
+                let named = |it: &Status| it.ticket_id.clone().map(Target::Ticket);
+                return skipped.find(|it| named(it).as_ref() == Some(target)).ok_or(untracked);
+            }
+            record => [Status::from(record?)],
+        };
         self.mark_orphans(&mut status).await?;
         let [status] = status;
         Ok(status)
     }
 
-    /// Where every item stands. It reads the store only.
+    /// Where every item stands, and then each ticket that intake skipped. It reads the store only.
     pub async fn statuses(&self) -> PortResult<Vec<Status>> {
         let mut all = self.collect(Status::from).await?;
         all.sort_by(|a, b| {
             (&a.repo_slug, a.pr_number, &a.name).cmp(&(&b.repo_slug, b.pr_number, &b.name))
         });
         self.mark_orphans(&mut all).await?;
+        all.extend(self.skipped_statuses().await?);
         Ok(all)
     }
 

@@ -41,6 +41,8 @@ pub struct Status {
     pub stage: Stage,
     /// Whether it is stopped.
     pub stopped: bool,
+    /// Whether it is a labelled ticket that intake has not started, and so is not tracked yet.
+    pub skipped: bool,
     /// What it needs a person for.
     pub blocked: Option<Cause>,
     /// Whose it is.
@@ -130,6 +132,7 @@ impl From<Record> for Status {
             phase: PhaseName::from(&item.phase),
             stage: item.stage(),
             stopped: stopped.is_some(),
+            skipped: false,
             blocked: item.blocks.keys().next().copied(),
             owner: control.owner,
             orphan: false,
