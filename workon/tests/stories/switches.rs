@@ -67,7 +67,7 @@ async fn only_a_person_lifts_the_kill_switch() {
 #[tokio::test(start_paused = true)]
 async fn another_owners_item_is_an_orphan_once_silent_and_is_adopted_without_its_context() {
     let (mut s, pr) = Story::with_pr().await;
-    s.engine().note_alive().await.unwrap();
+    drop(s.engine().tick_all(&Default::default()).await.unwrap());
     s.policy.owner = Some(Owner::new("bo"));
     pr.comment("ana", "Rename this.");
     s.tick().await.is("noop:not-owner");
