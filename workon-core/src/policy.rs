@@ -143,7 +143,9 @@ impl Roles {
 
 /// Whether two names that people typed mean the same.
 pub(crate) fn same_name(a: &str, b: &str) -> bool {
-    a.trim().to_lowercase() == b.trim().to_lowercase()
+    // An accent is one character from some keyboards, and two from others.
+    let nfc = icu_normalizer::ComposingNormalizerBorrowed::new_nfc();
+    nfc.normalize(&a.trim().to_lowercase()) == nfc.normalize(&b.trim().to_lowercase())
 }
 
 impl Default for Roles {
@@ -317,5 +319,16 @@ pub struct ScopePolicy {
 impl Default for ScopePolicy {
     fn default() -> Self {
         Self { multiplier: 1.5, extra_lines: 500, overridden: false }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_are_the_same_however_their_accents_are_encoded() {
+        assert!(same_name("\u{c0} faire", " a\u{300} FAIRE"));
+        assert!(!same_name("\u{c0} faire", "A faire"));
     }
 }
