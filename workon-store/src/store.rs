@@ -26,7 +26,7 @@ use crate::{
     fault::{Fault, Result},
     sqlite::{
         self,
-        Outlasts::{Crash, PowerCut},
+        Outlasts::{self, Crash, PowerCut},
     },
     tables::{claims, documents, history, inbox, items, values},
 };
@@ -73,6 +73,30 @@ impl SqlStore {
         Ok(faults.iter().map(|fault| self.db.error(fault)).collect())
     }
 
+    async fn save_item(
+        &self,
+        outlasts: Outlasts,
+        lease: &Lease,
+        item: &Item,
+        owner: &Owner,
+        history: &History,
+    ) -> PortResult<Fence> {
+        let (lease, item, owner) = (lease.clone(), item.clone(), owner.clone());
+        let History { log, runs } = history.clone();
+        let saved = self.db.write(outlasts, |db| {
+            Box::pin(async move {
+                let fence = claims::fence(db, &lease).await?;
+                if fence == Fence::Held {
+                    items::save(db, &item, owner).await?;
+                    history::add_log(db, item.id(), &log).await?;
+                    history::add_runs(db, &runs).await?;
+                }
+                Ok(fence)
+            })
+        });
+        saved.await
+    }
+
     fn unwritten(&self) -> MutexGuard<'_, Batch> {
         self.unwritten.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -106,20 +130,11 @@ impl Store for SqlStore {
         owner: &Owner,
         history: &History,
     ) -> PortResult<Fence> {
-        let (lease, item, owner) = (lease.clone(), item.clone(), owner.clone());
-        let History { log, runs } = history.clone();
-        let saved = self.db.write(PowerCut, |db| {
-            Box::pin(async move {
-                let fence = claims::fence(db, &lease).await?;
-                if fence == Fence::Held {
-                    items::save(db, &item, owner).await?;
-                    history::add_log(db, item.id(), &log).await?;
-                    history::add_runs(db, &runs).await?;
-                }
-                Ok(fence)
-            })
-        });
-        saved.await
+        self.save_item(PowerCut, lease, item, owner, history).await
+    }
+
+    async fn save_lightly(&self, lease: &Lease, item: &Item, owner: &Owner) -> PortResult<Fence> {
+        self.save_item(Crash, lease, item, owner, &History::default()).await
     }
 
     async fn switch(&self, item: Option<&ItemId>, switch: &Switch) -> PortResult<()> {

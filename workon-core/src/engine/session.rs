@@ -232,7 +232,16 @@ impl<'e> Session<'e> {
             return Ok(());
         }
         let Self { keeper, item, control, history, .. } = &*self;
-        match self.ports.store.save(&keeper.lease, item, &control.owner, history).await? {
+        // No rule reads which event came last, and an event with nothing to do changes no more.
+        let only_event = self.stored.clone().is_some_and(|mut stored| {
+            stored.last_event.clone_from(&item.last_event);
+            stored == *item
+        });
+        let saving = match only_event && *history == History::default() {
+            true => self.ports.store.save_lightly(&keeper.lease, item, &control.owner),
+            false => self.ports.store.save(&keeper.lease, item, &control.owner, history),
+        };
+        match saving.await? {
             Fence::Lost => return Err(Fault::LeaseLost),
             Fence::Held => self.history = History::default(),
         }

@@ -40,6 +40,11 @@ pub trait Store: Send + Sync {
         history: &History,
     ) -> PortResult<Fence>;
 
+    /// Like [`save`](Self::save), for a change that a power cut may undo, so it need not wait for a disk.
+    async fn save_lightly(&self, lease: &Lease, item: &Item, owner: &Owner) -> PortResult<Fence> {
+        self.save(lease, item, owner, &History::default()).await
+    }
+
     /// [Applies](Control::apply) a switch to one item, or to all. It needs no lease.
     async fn switch(&self, item: Option<&ItemId>, switch: &Switch) -> PortResult<()>;
 
