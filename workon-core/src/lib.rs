@@ -6,6 +6,7 @@
 
 mod change;
 mod decide;
+mod delivery;
 mod engine;
 pub mod event;
 pub mod facts;
@@ -15,6 +16,7 @@ mod handlers;
 pub mod id;
 pub mod item;
 pub mod log;
+mod notice;
 pub mod outcome;
 pub mod policy;
 pub mod ports;
@@ -25,7 +27,9 @@ pub mod text;
 pub mod watch;
 mod write;
 
+pub use delivery::Routes;
 pub use engine::{Engine, Look, Presence, Refusal, WatchOptions, Watching};
+pub use notice::Notice;
 
 /// An instant. All of workon's times are in UTC.
 pub type Timestamp = chrono::DateTime<chrono::Utc>;

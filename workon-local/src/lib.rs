@@ -3,11 +3,13 @@
 mod agent;
 mod excerpt;
 mod git;
+mod route;
 mod runner;
 mod sandbox;
 mod shell;
 
 pub use agent::{EntryKind, LocalAgent, TranscriptEntry, TranscriptFile, Transcripts};
 pub use git::{GitCredentials, LocalGit};
+pub use route::CommandRoute;
 pub use runner::{AgentKind, AgentSettings, Runner};
 pub use shell::LocalShell;

@@ -1,6 +1,7 @@
 //! Wiring the engine to its real adapters.
 
 use std::{
+    collections::BTreeMap,
     fs::{self, DirBuilder, File},
     io::{self, Read as _},
     os::unix::fs::DirBuilderExt as _,
@@ -11,22 +12,24 @@ use std::{
 use async_trait::async_trait;
 use secrecy::{ExposeSecret as _, SecretString};
 use workon_core::{
-    Engine,
+    Engine, Routes,
     id::RepoSlug,
-    ports::{Agent, Clock, Observer, PortResult, Ports, Store, Tracker, TrackerFeed},
+    ports::{Agent, Clock, Observer, PortResult, Ports, Route, Store, Tracker, TrackerFeed},
     redact::Redactor,
     text::prompt::Prompts,
     watch::Feeds,
 };
 use workon_github::{Credential, GitHub};
-use workon_http::{Settings, SystemClock, Usage};
+use workon_http::{Settings, SystemClock, UrlRoute, Usage};
 use workon_linear::Linear;
-use workon_local::{AgentSettings, GitCredentials, LocalAgent, LocalGit, LocalShell, Runner};
+use workon_local::{
+    AgentSettings, CommandRoute, GitCredentials, LocalAgent, LocalGit, LocalShell, Runner,
+};
 use workon_store::SqlStore;
 
 use crate::{
     Driver, Error,
-    config::{Config, Environment, MAX_CONFIG_BYTES},
+    config::{Config, Environment, MAX_CONFIG_BYTES, RouteConfig},
     discover,
 };
 
@@ -51,6 +54,7 @@ pub struct Builder {
     agent: Option<Arc<dyn Agent>>,
     store: Option<Arc<dyn Store>>,
     observer: Arc<dyn Observer>,
+    routes: BTreeMap<String, Arc<dyn Route>>,
     adapt: Option<Box<dyn FnOnce(&mut Ports, &mut Feeds) + Send>>,
 }
 
@@ -75,6 +79,7 @@ impl Workon {
             agent: None,
             store: None,
             observer: Arc::new(()),
+            routes: BTreeMap::new(),
             adapt: None,
         }
     }
@@ -132,6 +137,12 @@ impl Builder {
     /// Tells this observer of progress.
     pub fn observer(self, observer: impl Observer + 'static) -> Self {
         Self { observer: Arc::new(observer), ..self }
+    }
+
+    /// Adds a route for waits and notices, in place of any that the config has by this name.
+    pub fn route(mut self, name: &str, route: impl Route + 'static) -> Self {
+        self.routes.insert(name.to_lowercase(), Arc::new(route));
+        self
     }
 
     /// Replaces or wraps any other ports, once the usual ones have been made.
@@ -195,6 +206,8 @@ impl Builder {
             redactor.clone(),
             clock.clone(),
         );
+        let mut routes = routes(config, &runner, &redactor);
+        routes.by_name.extend(self.routes);
         let (store, sql) = match self.store {
             Some(store) => (store, None),
             None => {
@@ -223,6 +236,7 @@ impl Builder {
         }
         let engine = Engine::new(ports, self.config.policy.clone())
             .with_redactor(redactor)
+            .with_routes(routes)
             .with_prompts(prompts);
         let driver = Driver::new(engine, feeds, self.config.serve.poll);
         Ok(Workon { config: Arc::new(self.config), driver, github, linear, sql })
@@ -259,6 +273,20 @@ fn agent_settings(config: &Config, home: &Path) -> AgentSettings {
         hidden: config.file.clone().into_iter().chain(key_file).chain(agent.prompts).collect(),
         writable: agent.writable,
     }
+}
+
+fn routes(config: &Config, runner: &Runner, redactor: &Redactor) -> Routes {
+    let port = |route: &RouteConfig| -> Arc<dyn Route> {
+        match route {
+            RouteConfig::Command(words) => Arc::new(CommandRoute::new(words.clone(), runner)),
+            RouteConfig::Url(url) => {
+                redactor.learn(url.expose_secret());
+                Arc::new(UrlRoute::new(url.clone()))
+            }
+        }
+    };
+    let by_name = config.routes.iter().map(|(name, route)| (name.clone(), port(route))).collect();
+    Routes { by_name, notify: config.notify.clone() }
 }
 
 /// The built-in prompts, with those replaced that the folder has a Markdown file for.

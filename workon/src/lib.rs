@@ -38,7 +38,7 @@ pub use driver::{Driver, Ending, Stats};
 pub use error::Error;
 pub use transcripts::{EntryKind, TranscriptEntry, TranscriptFile};
 pub use workon_core::{
-    Engine, Look, Refusal, Timestamp, WatchOptions, Watching, event, facts, id, item, log, outcome,
-    policy, ports, redact, target, watch,
+    Engine, Look, Notice, Refusal, Routes, Timestamp, WatchOptions, Watching, event, facts, id,
+    item, log, outcome, policy, ports, redact, target, watch,
 };
 pub use workon_http::{Settings as HttpSettings, SystemClock};

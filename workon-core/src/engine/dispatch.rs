@@ -22,7 +22,11 @@ impl Engine {
     pub async fn handle(&self, event: &Event) -> Vec<ResultLine> {
         let (name, errand) = (Alias::TicketKey(event.ticket.clone()), Errand::Event(event));
         let refusal = match self.refused_repo(event, &name).await {
-            Ok(None) => return self.visit(name, errand).await,
+            Ok(None) => {
+                let lines = self.visit(name, errand).await;
+                self.send_notices().await;
+                return lines;
+            }
             Ok(Some(repo)) => Outcome::ValidationError.because(unlisted(repo)),
             Err(error) => Outcome::PreCheckError.because(self.redact(&error.message)),
         };

@@ -102,6 +102,7 @@ impl Session<'_> {
             block.mark = Some(mark);
             self.item.blocks.insert(cause, block.clone());
             self.save().await?;
+            self.announce("escalation", &key, Some(cause), &block.summary).await?;
             match self.tell(key, block.unsent.take().unwrap_or_default()).await {
                 // With nowhere to say it, `status` and the log must do.
                 Err(Fault::Port(error))

@@ -17,7 +17,7 @@ pub use switches::{Refusal, WatchOptions, Watching};
 pub use tick::Look;
 use tokio_util::sync::CancellationToken;
 
-use crate::{policy::Policy, ports::Ports, redact::Redactor, text::prompt::Prompts};
+use crate::{Routes, policy::Policy, ports::Ports, redact::Redactor, text::prompt::Prompts};
 
 /// Takes tickets to merged pull requests, through the ports that it is given.
 ///
@@ -28,6 +28,7 @@ pub struct Engine {
     policy: Arc<Policy>,
     prompts: Arc<Prompts>,
     redactor: Redactor,
+    routes: Arc<Routes>,
     shutdown: CancellationToken,
 }
 
@@ -39,6 +40,7 @@ impl Engine {
             policy: Arc::new(policy),
             prompts: Arc::default(),
             redactor: Redactor::default(),
+            routes: Arc::default(),
             shutdown: CancellationToken::new(),
         }
     }
@@ -51,6 +53,16 @@ impl Engine {
     /// Also redacts the secrets that this redactor knows.
     pub fn with_redactor(self, redactor: Redactor) -> Self {
         Self { redactor, ..self }
+    }
+
+    /// Delivers waits' outcomes and notices through these routes.
+    pub fn with_routes(self, routes: Routes) -> Self {
+        Self { routes: Arc::new(routes), ..self }
+    }
+
+    /// Its routes.
+    pub fn routes(&self) -> &Routes {
+        &self.routes
     }
 
     /// Its ports.

@@ -56,7 +56,15 @@ impl Engine {
     /// Takes one look at a tracked item, and at most one step.
     pub async fn tick(&self, target: &Target, look: &Look) -> Result<ResultLine, Refusal> {
         let record = self.tracked(target).await?;
-        Ok(self.tick_named(record.item.lookup(), look).await)
+        let line = self.tick_named(record.item.lookup(), look).await;
+        self.send_notices_after(look).await;
+        Ok(line)
+    }
+
+    async fn send_notices_after(&self, look: &Look) {
+        if !look.dry_run {
+            self.send_notices().await;
+        }
     }
 
     /// Ticks every tracked item, several at a time, giving each line as it is ready.
@@ -70,7 +78,8 @@ impl Engine {
         }
         Ok(stream::iter(names)
             .map(|name| self.tick_named(name, look))
-            .buffer_unordered(CONCURRENT_LOOKS))
+            .buffer_unordered(CONCURRENT_LOOKS)
+            .chain(stream::once(self.send_notices_after(look)).filter_map(|()| async { None })))
     }
 
     /// Ticks the item with this name.

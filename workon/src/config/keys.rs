@@ -18,6 +18,7 @@ use workon_local::AgentKind;
 use super::{
     AgentConfig, Config, GitHubApp, GitHubConfig,
     error::{Fault, quoted},
+    routes,
     table::Table,
     value::Value,
 };
@@ -61,6 +62,10 @@ pub(super) fn config(root: &mut Table<'_>, resolve: &Resolver<'_>) -> Result<Con
         t.set("release", &mut policy.release, |v| {
             v.choice(&[("merged", Release::Merged), ("verified", Release::Verified)])
         })
+    })?;
+    root.set("route", &mut config.routes, |v| routes::routes(v, resolve))?;
+    root.table("notify", |t| {
+        t.set("route", &mut config.notify, |v| routes::notify(v, &config.routes))
     })?;
     Ok(config)
 }
@@ -179,7 +184,7 @@ fn agent(t: &mut Table<'_>, agent: &mut AgentConfig, resolve: &Resolver<'_>) -> 
     Ok(())
 }
 
-fn command(value: &Value<'_>, resolve: &Resolver<'_>) -> Result<Vec<String>, Fault> {
+pub(super) fn command(value: &Value<'_>, resolve: &Resolver<'_>) -> Result<Vec<String>, Fault> {
     if value.toml.as_str().is_some_and(|text| text.trim().contains(' ')) {
         return Err(value.fault(r#"must be a list of words, such as ["./my-agent", "--flag"]"#));
     }
@@ -248,7 +253,7 @@ fn path(value: &Value<'_>, resolve: &Resolver<'_>) -> Result<PathBuf, Fault> {
 }
 
 /// The text, if it is made of letters, digits and these marks.
-fn word(text: &str, marks: &str) -> Option<String> {
+pub(super) fn word(text: &str, marks: &str) -> Option<String> {
     let fits = |c: char| c.is_ascii_alphanumeric() || marks.contains(c);
     (!text.is_empty() && text.chars().all(fits)).then(|| text.to_owned())
 }

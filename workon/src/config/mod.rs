@@ -4,12 +4,14 @@ mod environment;
 mod error;
 mod keys;
 mod load;
+mod routes;
 mod table;
 #[cfg(test)]
 mod tests;
 mod value;
 
 use std::{
+    collections::BTreeMap,
     net::{Ipv4Addr, SocketAddr},
     path::PathBuf,
     time::Duration,
@@ -20,7 +22,9 @@ use url::Url;
 use workon_core::policy::Policy;
 use workon_local::{AgentKind, AgentSettings};
 
-pub use self::{environment::Environment, error::ConfigError, load::MAX_CONFIG_BYTES};
+pub use self::{
+    environment::Environment, error::ConfigError, load::MAX_CONFIG_BYTES, routes::RouteConfig,
+};
 
 /// Everything that workon can be told. The default is what an empty file gives.
 #[derive(Clone, Debug, Default)]
@@ -36,6 +40,10 @@ pub struct Config {
     pub agent: AgentConfig,
     /// The daemon.
     pub serve: ServeConfig,
+    /// Where waits' outcomes and notices can go, by name.
+    pub routes: BTreeMap<String, RouteConfig>,
+    /// The name of the route that gets notices.
+    pub notify: Option<String>,
     /// The folder for the store, clones and worktrees. `None` if the environment names none.
     pub home: Option<PathBuf>,
     /// The file that this was read from, if any.

@@ -152,8 +152,8 @@ impl<'a> Value<'a> {
         })
     }
 
-    /// An address that will be sent a token. No fault repeats it, as it may hold one.
-    pub fn api_url(&self) -> Result<Url, Fault> {
+    /// An address that nobody on the network can listen in on. No fault repeats it.
+    pub fn private_url(&self) -> Result<Url, Fault> {
         let url = self.toml.as_str().and_then(|text| Url::parse(text.trim()).ok());
         let Some(url) = url.filter(|url| matches!(url.scheme(), "https" | "http")) else {
             return Err(self.fault("must be a URL that starts with https://"));
@@ -163,12 +163,19 @@ impl<'a> Value<'a> {
             Some(Host::Ipv6(address)) => address.is_loopback(),
             host => host == Some(Host::Domain("localhost")),
         };
+        if url.scheme() == "http" && !is_loopback {
+            return Err(self.fault("would send a token unencrypted; use https://"));
+        }
+        Ok(url)
+    }
+
+    /// An address that will be sent a token. No fault repeats it, as it may hold one.
+    pub fn api_url(&self) -> Result<Url, Fault> {
+        let url = self.private_url()?;
         if !url.username().is_empty() || url.password().is_some() {
             Err(self.fault("holds a credential; remove it, and set it in the environment"))
         } else if url.query().or(url.fragment()).is_some() {
             Err(self.fault("must end with its path; remove everything from the ? or #"))
-        } else if url.scheme() == "http" && !is_loopback {
-            Err(self.fault("would send a token unencrypted; use https://"))
         } else {
             Ok(url)
         }

@@ -1,0 +1,197 @@
+//! News for people, sent to the route that `notify.route` names.
+//!
+//! A notice is stored before it is sent, and is retried by whichever process next looks.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::{
+    Engine, Timestamp,
+    delivery::{Attempt, Stored, for_slack},
+    engine::{LEASE, Session},
+    id::{Digest, Owner, WriteKey},
+    item::Cause,
+    ports::{DocumentWrite, Expect, PortResult, Revision},
+    text,
+};
+
+const UNSENT: &str = "notice";
+const SENT: &str = "notice-sent";
+/// How long a sent notice is remembered, so that a step that is taken again does not repeat it.
+const MEMORY: Duration = Duration::from_hours(7 * 24);
+/// How long a route gets for one notice, and how long a batch goes on starting them.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// Something that people should hear of.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Notice {
+    /// What happened, such as `escalation`.
+    pub kind: String,
+    /// The same for every telling of the same news.
+    pub id: Digest,
+    /// What it is about: a ticket's id, `owner/repo#12` or a project's name.
+    pub subject: String,
+    /// The news, as one line.
+    pub message: String,
+    /// For an escalation, what blocks the item.
+    pub cause: Option<Cause>,
+    /// The web page of the ticket or the project.
+    pub url: Option<String>,
+    /// The web page of the pull request.
+    pub pr_url: Option<String>,
+}
+
+impl Notice {
+    /// A notice without links. `key` tells it from other news of its kind.
+    pub fn new(kind: &str, key: &str, subject: &str, message: &str) -> Self {
+        Self {
+            kind: kind.into(),
+            id: Digest::of([kind, key]),
+            subject: subject.into(),
+            message: message.into(),
+            cause: None,
+            url: None,
+            pr_url: None,
+        }
+    }
+
+    /// Links it to the ticket or the project that it is about.
+    #[must_use]
+    pub fn linking(self, url: Option<String>) -> Self {
+        Self { url, ..self }
+    }
+
+    fn payload(&self) -> serde_json::Value {
+        let headline = format!("{}: {}", self.subject, self.message);
+        let lines = [Some(&headline), self.url.as_ref(), self.pr_url.as_ref()];
+        let lines: Vec<_> = lines.into_iter().flatten().map(|line| for_slack(line)).collect();
+        let mut payload = json!(self);
+        (payload["type"], payload["text"]) = ("notification".into(), lines.join("\n").into());
+        payload
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Unsent {
+    notice: Notice,
+    owner: Option<Owner>,
+    attempt: Attempt,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Sent {
+    id: Digest,
+    at: Timestamp,
+}
+
+impl Engine {
+    /// Stores a notice and tries to send it. Without a route for notices it does nothing.
+    ///
+    /// Only the store's failure is an error. A notice that was given before is not sent again.
+    pub async fn notify(&self, notice: Notice) -> PortResult<()> {
+        self.keep_notice(notice).await?;
+        self.send_notices().await;
+        Ok(())
+    }
+
+    /// Sends the stored notices that are due, oldest first, for at most ten seconds.
+    ///
+    /// Events, ticks and drivers call it. A failure is a warning, and is tried again later.
+    pub async fn send_notices(&self) {
+        let Some(route) = &self.routes().notify else { return };
+        if let Err(error) = self.send_due_notices(route).await {
+            tracing::warn!("could not send a notification: {error}");
+        }
+    }
+
+    async fn keep_notice(&self, mut notice: Notice) -> PortResult<()> {
+        let (store, key) = (&self.ports().store, notice.id.to_string());
+        if self.routes().notify.is_none() || store.document(SENT, &key).await?.is_some() {
+            return Ok(());
+        }
+        for words in [&mut notice.subject, &mut notice.message] {
+            *words = text::line(&self.redact(words));
+        }
+        let attempt = Attempt::first(self.ports().clock.now());
+        let unsent = Unsent { notice, owner: self.policy().owner.clone(), attempt };
+        let body = Some(json!(unsent).to_string());
+        let write = DocumentWrite { key, body, expect: Expect::Absent };
+        store.put_documents(UNSENT, &[write]).await.map(drop)
+    }
+
+    async fn send_due_notices(&self, route: &str) -> PortResult<()> {
+        let (clock, store) = (&self.ports().clock, &self.ports().store);
+        let start = clock.now();
+        let all = self.records::<Unsent>(UNSENT, &mut Revision::default()).await?;
+        let due = all.into_iter().filter(|Stored { value, .. }| {
+            value.owner == self.policy().owner && value.attempt.at <= start
+        });
+        for unsent in due {
+            if clock.now() >= start + PATIENCE || self.is_killed().await? {
+                break;
+            }
+            let claim = format!("{UNSENT}/{}", unsent.value.notice.id);
+            if let Some(lease) = store.claim(&claim, LEASE).await? {
+                let result = self.send_notice(route, unsent).await;
+                self.release(&lease).await;
+                result?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn send_notice(&self, route: &str, stored: Stored<Unsent>) -> PortResult<()> {
+        let (store, Stored { value: unsent, revision }) = (&self.ports().store, stored);
+        let (id, key) = (unsent.notice.id.clone(), unsent.notice.id.to_string());
+        // Another process may have had it between the listing and the claim.
+        if store.document(UNSENT, &key).await?.is_none_or(|it| it.revision != revision) {
+            return Ok(());
+        }
+        let result = self.send(route, &unsent.notice.payload(), PATIENCE).await;
+        let now = self.ports().clock.now();
+        let retry = unsent.attempt.next(now).filter(|_| result.is_err());
+        if retry.is_none() {
+            self.remember_sent(Sent { id, at: now }).await?;
+        }
+        let body = retry.map(|attempt| json!(Unsent { attempt, ..unsent }).to_string());
+        store.put_documents(UNSENT, &[DocumentWrite { key, body, expect: Expect::Any }]).await?;
+        result.map(drop)
+    }
+
+    /// Also forgets a few of the oldest, which keeps their number in step with the rate of news.
+    async fn remember_sent(&self, sent: Sent) -> PortResult<()> {
+        let store = &self.ports().store;
+        let is_recent = |body: &str| {
+            serde_json::from_str::<Sent>(body).is_ok_and(|old| sent.at < old.at + MEMORY)
+        };
+        let oldest = store.documents(SENT, Revision::default(), 10).await?;
+        let old = oldest.into_iter().filter(|it| !is_recent(&it.body)).map(|it| (it.key, None));
+        let writes: Vec<_> = (old.chain([(sent.id.to_string(), Some(json!(sent).to_string()))]))
+            .map(|(key, body)| DocumentWrite { key, body, expect: Expect::Any })
+            .collect();
+        store.put_documents(SENT, &writes).await.map(drop)
+    }
+}
+
+impl Session<'_> {
+    /// Stores a notice about the item. It is sent once the item has been let go.
+    pub(crate) async fn announce(
+        &self,
+        kind: &str,
+        key: &WriteKey,
+        cause: Option<Cause>,
+        message: &str,
+    ) -> PortResult<()> {
+        let item = &self.item;
+        let notice = Notice {
+            cause,
+            url: item.ticket.as_ref().and_then(|ticket| ticket.url.clone()),
+            pr_url: item.pr.as_ref().and_then(|pr| pr.url.clone()),
+            ..Notice::new(kind, &format!("{} {key}", item.id()), &item.name(), message)
+        };
+        self.engine.keep_notice(notice).await
+    }
+}
