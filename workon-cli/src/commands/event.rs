@@ -28,6 +28,10 @@ pub async fn run(app: &App, args: Args) -> Result {
         Err(refusal) => vec![*refusal],
     };
     lines.iter().try_for_each(json_line)?;
+    if lines.iter().all(|line| matches!(line.report.outcome, Outcome::Noop(_))) {
+        // Closing the store waits for the disk, which can take longer than the whole event did.
+        std::process::exit(0);
+    }
     Ok(exit_code(lines.iter().all(|line| line.report.outcome.is_success())))
 }
 
