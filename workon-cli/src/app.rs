@@ -58,7 +58,7 @@ impl App {
 }
 
 /// The first signal ends the agents and keeps their work. A second does not wait for that.
-fn shut_down_on_signal(engine: Engine) -> Result<()> {
+pub fn shut_down_on_signal(engine: Engine) -> Result<()> {
     let (mut interrupt, mut terminate) =
         (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     tokio::spawn(async move {

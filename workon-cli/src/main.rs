@@ -29,6 +29,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Watch a ticket reach its merge on a simulator, with no account, key or config
+    Demo,
     /// Drive one item in the foreground until its pull request is merged or closed
     Run(run::Args),
     /// Run the daemon: poll, take webhooks and pick up labelled tickets
@@ -61,6 +63,7 @@ async fn main() -> ExitCode {
     output::log_warnings();
     let app = App::new(config, json);
     let result = match command {
+        Command::Demo => demo::run(&app).await,
         Command::Run(args) => run::run(&app, args).await,
         Command::Serve => serve::run(&app).await,
         Command::Watch(args) => watch::run(&app, args).await,

@@ -1,6 +1,7 @@
 //! One short file for each command.
 
 pub mod adopt;
+pub mod demo;
 pub mod event;
 pub mod log;
 pub mod run;

@@ -2,5 +2,8 @@
 
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
 
+mod bad_input;
+mod demo;
 pub mod harness;
+mod real_agents;
 mod run;
