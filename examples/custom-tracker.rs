@@ -176,6 +176,7 @@ fn comment((place, section): (usize, &str)) -> TicketComment {
     TicketComment {
         id: place.to_string(),
         voice: if ours { Voice::Ours } else { Voice::Member(author.into()) },
+        aliases: Vec::new(),
         body: body.trim().into(),
         created_at: Default::default(),
     }

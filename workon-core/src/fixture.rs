@@ -57,11 +57,13 @@ pub fn snapshot() -> Snapshot {
             standing: Some(Standing { base_tip: sha(0), behind: false }),
             mergeable: Mergeable::Clean,
             labels: Vec::new(),
+            requested: Vec::new(),
             commits: vec![our_commit(1, Purpose::Implement)],
         },
         rules: BaseRules::default(),
         checks: Checks { sha: sha(1), all: vec![job("test", 1, Some(Conclusion::Success))] },
         conversation: Conversation::default(),
+        timeline: Vec::new(),
         pulse: Pulse {
             updated_at: at(0),
             fresh: false,
@@ -84,7 +86,13 @@ pub fn our_commit(digit: u8, purpose: Purpose) -> Commit {
 }
 
 pub fn persons_commit(digit: u8) -> Commit {
-    Commit { sha: sha(digit), message: "Mend it".into(), by_bot: false, checks: Rollup::NotPassed }
+    Commit {
+        sha: sha(digit),
+        message: "Mend it".into(),
+        by_bot: false,
+        committed_at: at(0),
+        checks: Rollup::NotPassed,
+    }
 }
 
 /// A job in the first attempt of run 1 of the workflow `CI`.
@@ -122,6 +130,7 @@ pub fn post(id: u64, login: &str, body: &str) -> Post {
         created_at: at(id),
         edited_at: None,
         our_reactions: Vec::new(),
+        thumbs_up: Vec::new(),
     }
 }
 
@@ -133,7 +142,7 @@ pub fn thread(comments: Vec<Post>) -> Thread {
 /// A review, by a writer unless a bot or `stranger` wrote it.
 pub fn review(post: Post, state: ReviewState) -> Review {
     let by_writer = post.author.as_ref().is_some_and(|it| !it.bot && it.login != "stranger");
-    Review { post, state, by_writer }
+    Review { post, state, by_writer, commit: Some(sha(1)) }
 }
 
 pub fn version(key: &str, created: u64) -> Version {

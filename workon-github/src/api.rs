@@ -88,8 +88,12 @@ impl Api<'_> {
 
     /// Like [`send`](Self::send), for a write.
     pub async fn try_post(&self, path: &str, body: Value) -> PortResult<Response> {
+        self.try_write(Method::POST, path, body).await
+    }
+
+    pub async fn try_write(&self, method: Method, path: &str, body: Value) -> PortResult<Response> {
         let url = self.shared.endpoints.repo(self.repo, path, &[]);
-        self.send(&Request::json(Access::Write, Method::POST, url, body).draws_on(&[CORE])).await
+        self.send(&Request::json(Access::Write, method, url, body).draws_on(&[CORE])).await
     }
 
     pub async fn post(&self, path: &str, body: Value) -> PortResult<()> {

@@ -10,7 +10,10 @@ use futures::{future::try_join_all, try_join};
 use serde::Deserialize;
 use serde_json::json;
 use workon_core::{
-    facts::{Annotation, Check, CheckSource, Checks, Conclusion, Evidence, JobStep, MAX_LOG_BYTES},
+    facts::{
+        Annotation, Check, CheckSource, Checks, Conclusion, Evidence, JobStep, LineNote,
+        MAX_LOG_BYTES,
+    },
     id::{CheckId, RepoSlug, RunId, Sha},
     ports::{Ci, PortError, PortResult, Rerun},
 };
@@ -60,6 +63,10 @@ impl Ci for GitHub {
                 Ok(Evidence { log, steps, ..report })
             }
         }
+    }
+
+    async fn line_notes(&self, repo: &RepoSlug, sha: &Sha) -> PortResult<Vec<LineNote>> {
+        self.api(repo).line_notes(sha).await
     }
 
     async fn rerun(&self, repo: &RepoSlug, run: RunId) -> PortResult<Rerun> {

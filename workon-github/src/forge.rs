@@ -5,11 +5,11 @@ use chrono::TimeDelta;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::json;
 use workon_core::{
-    facts::{Author, PrSummary, Reaction, Repo, Snapshot},
-    id::{CommentId, PrNumber, PrRef, RepoSlug, ThreadId, WriteKey},
-    ports::{Forge, NewPr, PortError, PortResult},
+    facts::{Author, PrSummary, Reaction, Repo, Reviewer, Snapshot},
+    id::{CommentId, PrNumber, PrRef, RepoSlug, Sha, ThreadId, WriteKey},
+    ports::{Forge, MergeMethod, NewPr, Pinned, PortError, PortResult},
 };
-use workon_http::Access;
+use workon_http::{Access, Method};
 
 use crate::{GitHub, errors::complains_of, queries, wire};
 
@@ -127,5 +127,32 @@ impl Forge for GitHub {
         }
         let (api, variables) = (self.api(&pr.repo), json!({ "thread": thread }));
         api.graphql::<Data>(Access::Write, queries::RESOLVE, variables, |_| false).await.map(drop)
+    }
+
+    async fn edit_comment(&self, pr: &PrRef, comment: CommentId, body: &str) -> PortResult<()> {
+        let (api, path) = (self.api(&pr.repo), format!("issues/comments/{comment}"));
+        api.success(api.try_write(Method::PATCH, &path, json!({ "body": body })).await?).map(drop)
+    }
+
+    async fn request_review(&self, pr: &PrRef, reviewer: &Reviewer) -> PortResult<()> {
+        let body = match reviewer {
+            Reviewer::Team(slug) => json!({ "team_reviewers": [slug] }),
+            Reviewer::Account(Author { login, bot }) => {
+                json!({ "reviewers": [format!("{login}{}", if *bot { "[bot]" } else { "" })] })
+            }
+        };
+        self.api(&pr.repo).post(&format!("pulls/{}/requested_reviewers", pr.number), body).await
+    }
+
+    async fn clear_draft(&self, pr: &PrRef) -> PortResult<()> {
+        self.api(&pr.repo).clear_draft(pr.number).await
+    }
+
+    async fn merge(&self, pr: &PrRef, head: &Sha, method: MergeMethod) -> PortResult<Pinned> {
+        self.api(&pr.repo).merge(pr.number, head, method).await
+    }
+
+    async fn enqueue(&self, pr: &PrRef, head: &Sha) -> PortResult<Pinned> {
+        self.api(&pr.repo).enqueue(pr.number, head).await
     }
 }

@@ -33,6 +33,8 @@ mod feed;
 mod find;
 mod forge;
 mod github;
+mod landing;
+mod line_notes;
 mod paging;
 mod queries;
 mod snapshot;

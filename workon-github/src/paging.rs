@@ -9,7 +9,7 @@ use crate::api::Api;
 /// The most comments, reviews, threads, replies in one thread, or checks that are read.
 pub const MAX_LIST_ITEMS: usize = 50_000;
 /// Pages may come short, but a list that goes on for twice its limit never ends.
-const MAX_PAGES: usize = 2 * MAX_LIST_ITEMS / 100;
+pub(crate) const MAX_PAGES: usize = 2 * MAX_LIST_ITEMS / 100;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -21,9 +21,9 @@ pub(crate) struct Page<T> {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct PageInfo {
-    has_next_page: bool,
-    end_cursor: Option<String>,
+pub(crate) struct PageInfo {
+    pub has_next_page: bool,
+    pub end_cursor: Option<String>,
 }
 
 #[derive(Deserialize)]

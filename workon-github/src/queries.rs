@@ -16,10 +16,14 @@ macro_rules! document {
 pub(crate) const REPO: &str = document!("repo", "repo");
 pub(crate) const SNAPSHOT: &str = document!(
     "snapshot", "repo", "summary", "pulse", "rules", "checks", "comments", "reviews", "threads",
-    "replies", "post"
+    "replies", "post", "timeline"
 );
 pub(crate) const CHECKS: &str = document!("checks", "checks");
 pub(crate) const RESOLVE: &str = document!("resolve");
+pub(crate) const PR_ID: &str = document!("pr_id");
+pub(crate) const CLEAR_DRAFT: &str = document!("clear_draft");
+pub(crate) const ENQUEUE: &str = document!("enqueue");
+pub(crate) const LINE_NOTES: &str = document!("line_notes");
 pub(crate) const MORE_CHECKS: &str = document!("more_checks", "checks");
 pub(crate) const MORE_COMMENTS: &str = document!("more_comments", "comments", "post");
 pub(crate) const MORE_REPLIES: &str = document!("more_replies", "replies", "post");
@@ -64,6 +68,10 @@ mod tests {
             SNAPSHOT,
             CHECKS,
             RESOLVE,
+            PR_ID,
+            CLEAR_DRAFT,
+            ENQUEUE,
+            LINE_NOTES,
             MORE_CHECKS,
             MORE_COMMENTS,
             MORE_REPLIES,

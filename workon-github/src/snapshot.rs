@@ -4,7 +4,7 @@ use futures::{StreamExt, TryStreamExt, stream, try_join};
 use serde::Deserialize;
 use serde_json::json;
 use workon_core::{
-    facts::{BaseRules, Conversation, PrState, PullRequest, Snapshot, Thread},
+    facts::{BaseRules, Conversation, Post, PrState, PullRequest, Snapshot, Thread},
     id::PrNumber,
     ports::{PortError, PortResult},
 };
@@ -16,7 +16,7 @@ use crate::{
     queries,
     wire::{
         Actor,
-        conversation::{self, Reply, Review},
+        conversation::{self, Reply, Request, Review},
         pr::{BaseRef, Details, Repo, Summary},
         pulse::Signs,
     },
@@ -72,6 +72,9 @@ impl Api<'_> {
         rules.up_to_date |= signs.must_update();
         let mut reviews: Vec<_> = reviews.into_iter().filter_map(Review::published).collect();
         reviews.sort_by_key(|review| review.post.created_at);
+        let mut comments: Vec<Post> = comments.into_iter().map(Into::into).collect();
+        pr.endorsed.nodes.into_iter().for_each(|endorsed| endorsed.add_to(&mut comments));
+        let requests = pr.review_requests.nodes.into_iter();
 
         Ok(Snapshot {
             viewer: viewer.into(),
@@ -92,15 +95,13 @@ impl Api<'_> {
                 standing,
                 mergeable: pulse.mergeable,
                 labels: pr.labels.nodes.into_iter().map(|label| label.name).collect(),
+                requested: requests.filter_map(Request::account).collect(),
                 commits: pr.commits.nodes.into_iter().map(Into::into).collect(),
             },
             rules,
             checks,
-            conversation: Conversation {
-                comments: comments.into_iter().map(Into::into).collect(),
-                threads,
-                reviews,
-            },
+            conversation: Conversation { comments, threads, reviews },
+            timeline: pr.timeline_items.nodes.into_iter().map(Into::into).collect(),
             pulse,
         })
     }
@@ -142,6 +143,8 @@ impl Api<'_> {
 fn harmless(error: &GraphQlError) -> bool {
     match (error.fields().next_back(), error.kind.as_deref()) {
         (Some("branchProtectionRule"), Some("FORBIDDEN" | "INSUFFICIENT_SCOPES")) => true,
+        // A team, to a credential with no access to its organization.
+        (Some("requestedReviewer"), Some("FORBIDDEN" | "INSUFFICIENT_SCOPES")) => true,
         // The head is gone, or shares no history with the base.
         (Some("compare"), Some("NOT_FOUND" | "UNPROCESSABLE")) => true,
         (Some("rules" | "refUpdateRule"), _) => error.message.contains("Upgrade to GitHub"),

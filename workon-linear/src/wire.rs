@@ -86,8 +86,11 @@ pub(crate) struct Comment {
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Commenter {
     name: String,
+    display_name: Option<String>,
+    email: Option<String>,
     app: bool,
     guest: bool,
 }
@@ -96,12 +99,16 @@ impl From<Comment> for TicketComment {
     fn from(comment: Comment) -> Self {
         // An integration can post anyone's words under the user who set it up.
         let relayed = comment.bot_actor.is_some() || comment.external_user.is_some();
+        let aliases = comment.user.iter().flat_map(|user| [&user.display_name, &user.email]);
+        let aliases = aliases.flatten().cloned().collect();
         let voice = match comment.user {
             _ if comment_id::is_ours(&comment.id) => Voice::Ours,
-            Some(Commenter { name, app: false, guest: false }) if !relayed => Voice::Member(name),
+            Some(Commenter { name, app: false, guest: false, .. }) if !relayed => {
+                Voice::Member(name)
+            }
             _ => Voice::Outsider,
         };
-        Self { id: comment.id, voice, body: comment.body, created_at: comment.created_at }
+        Self { id: comment.id, voice, aliases, body: comment.body, created_at: comment.created_at }
     }
 }
 

@@ -15,7 +15,8 @@ pub struct Pulse {
     pub updated_at: Timestamp,
     /// Whether it was read so soon after that time that a further change could share it.
     pub fresh: bool,
-    /// Changes with its state, head, base branch, draft flag, queue entry, checks and open threads.
+    /// Changes with its state, head, base branch, draft flag, queue entry, checks and open threads,
+    /// and with the first +1 on each of its [newest comments](super::RECENT_COMMENTS).
     pub digest: Digest,
     /// Whether the forge thinks that it conflicts.
     pub mergeable: Mergeable,

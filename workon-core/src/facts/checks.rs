@@ -1,5 +1,7 @@
 //! CI checks, and what they leave behind when they fail.
 
+use std::ops::RangeInclusive;
+
 use crate::{
     Timestamp,
     id::{CheckId, RunId, Sha},
@@ -139,6 +141,19 @@ pub struct Annotation {
     pub path: String,
     /// The first line.
     pub line: Option<u32>,
+    /// What it says.
+    pub message: String,
+}
+
+/// A check's failure or warning annotation on some lines of a commit.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LineNote {
+    /// The attempt of the check that made it.
+    pub check: CheckId,
+    /// The file.
+    pub path: String,
+    /// The lines.
+    pub lines: RangeInclusive<u32>,
     /// What it says.
     pub message: String,
 }

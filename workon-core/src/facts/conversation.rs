@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Timestamp,
-    id::{CommentId, ThreadId},
+    id::{CommentId, Sha, ThreadId},
 };
 
 /// Everything published on a pull request. Drafts in pending reviews are left out.
@@ -54,6 +54,29 @@ pub struct Post {
     pub edited_at: Option<Timestamp>,
     /// How workon's account has reacted to it. Read for top-level comments only.
     pub our_reactions: Vec<Reaction>,
+    /// Who gave it a +1, and when. Read for the newest [`RECENT_COMMENTS`] top-level comments only.
+    pub thumbs_up: Vec<(Author, Timestamp)>,
+}
+
+/// For how many top-level comments a snapshot must say who gave them a +1.
+pub const RECENT_COMMENTS: usize = 30;
+
+/// Someone who can be asked for a review.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reviewer {
+    /// A person or a bot.
+    Account(Author),
+    /// A team of the repository's owner, by its slug.
+    Team(String),
+}
+
+impl Reviewer {
+    /// The login, or the team's slug.
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Account(Author { login: name, .. }) | Self::Team(name) => name,
+        }
+    }
 }
 
 /// The reactions that mean something to workon.
@@ -92,6 +115,8 @@ pub struct Review {
     pub state: ReviewState,
     /// Whether its author has write access.
     pub by_writer: bool,
+    /// The head that was reviewed. `None` if that commit is gone.
+    pub commit: Option<Sha>,
 }
 
 /// What a review concluded.

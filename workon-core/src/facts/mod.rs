@@ -5,9 +5,11 @@ mod checks;
 mod conversation;
 mod pr;
 mod ticket;
+mod timeline;
 
 pub use changes::*;
 pub use checks::*;
 pub use conversation::*;
 pub use pr::*;
 pub use ticket::*;
+pub use timeline::*;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Author, Checks, Conversation, Pulse};
+use super::{Author, Checks, Conversation, Happening, Pulse};
 use crate::{
     Timestamp,
     id::{Branch, PrNumber, PrRef, RepoId, RepoSlug, Sha},
@@ -23,6 +23,8 @@ pub struct Snapshot {
     pub checks: Checks,
     /// Every published comment and review.
     pub conversation: Conversation,
+    /// The newest [`RECENT_HAPPENINGS`](super::RECENT_HAPPENINGS), oldest first.
+    pub timeline: Vec<Happening>,
     /// What the change feed would have said at the same moment.
     pub pulse: Pulse,
 }
@@ -80,6 +82,8 @@ pub struct PullRequest {
     pub mergeable: Mergeable,
     /// Its labels.
     pub labels: Vec<String>,
+    /// The accounts that have been asked for a review, and have not given it yet.
+    pub requested: Vec<Author>,
     /// Its newest commits, oldest first: all of them, or at least [`RECENT_COMMITS`].
     pub commits: Vec<Commit>,
 }
@@ -140,6 +144,8 @@ pub struct Commit {
     pub message: String,
     /// Whether a bot account wrote it.
     pub by_bot: bool,
+    /// When it was made, by its committer's own clock.
+    pub committed_at: Timestamp,
     /// How its checks stand, in sum.
     pub checks: Rollup,
 }

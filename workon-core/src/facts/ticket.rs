@@ -125,6 +125,8 @@ pub struct TicketComment {
     pub id: String,
     /// Who wrote it.
     pub voice: Voice,
+    /// What else its author goes by, such as their email address.
+    pub aliases: Vec<String>,
     /// Its Markdown.
     pub body: String,
     /// When it was written.

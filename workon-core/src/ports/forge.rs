@@ -4,7 +4,9 @@ use async_trait::async_trait;
 
 use super::PortResult;
 use crate::{
-    facts::{Author, Check, Checks, Evidence, PrSummary, Reaction, Repo, Snapshot},
+    facts::{
+        Author, Check, Checks, Evidence, LineNote, PrSummary, Reaction, Repo, Reviewer, Snapshot,
+    },
     id::{Branch, CommentId, PrNumber, PrRef, RepoSlug, RunId, Sha, ThreadId, WriteKey},
 };
 
@@ -50,6 +52,42 @@ pub trait Forge: Send + Sync {
 
     /// Resolves a thread. A repeat changes nothing.
     async fn resolve(&self, pr: &PrRef, thread: &ThreadId) -> PortResult<()>;
+
+    /// Replaces the text of a top-level comment.
+    async fn edit_comment(&self, pr: &PrRef, comment: CommentId, body: &str) -> PortResult<()>;
+
+    /// Asks for a review, keeping the other requests. Asking someone who has yet to answer changes
+    /// nothing, and someone who cannot be asked is a refusal.
+    async fn request_review(&self, pr: &PrRef, reviewer: &Reviewer) -> PortResult<()>;
+
+    /// Marks a draft as ready for review. A repeat changes nothing.
+    async fn clear_draft(&self, pr: &PrRef) -> PortResult<()>;
+
+    /// Merges it, if `head` is still its head. A merge that the base's rules forbid is a refusal.
+    async fn merge(&self, pr: &PrRef, head: &Sha, method: MergeMethod) -> PortResult<Pinned>;
+
+    /// Puts it in its base's merge queue, on the same terms. A repeat changes nothing.
+    async fn enqueue(&self, pr: &PrRef, head: &Sha) -> PortResult<Pinned>;
+}
+
+/// How a pull request's commits reach its base.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MergeMethod {
+    /// As one commit.
+    Squash,
+    /// With a merge commit.
+    Merge,
+    /// Replayed, one by one.
+    Rebase,
+}
+
+/// What came of a write that was meant for one head only.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pinned {
+    /// It was carried out.
+    Done,
+    /// The head or the base moved first. Nothing changed.
+    Moved,
 }
 
 /// A pull request to open.
@@ -75,6 +113,9 @@ pub trait Ci: Send + Sync {
 
     /// What a failed check left behind. A log that has expired or never existed is `None`.
     async fn evidence(&self, repo: &RepoSlug, check: &Check) -> PortResult<Evidence>;
+
+    /// The annotations on lines of one commit: at least a hundred of each check's.
+    async fn line_notes(&self, repo: &RepoSlug, sha: &Sha) -> PortResult<Vec<LineNote>>;
 
     /// Runs a workflow run's failed jobs again.
     async fn rerun(&self, repo: &RepoSlug, run: RunId) -> PortResult<Rerun>;

@@ -1,6 +1,6 @@
 //! workon's own clones and worktrees.
 
-use std::path::PathBuf;
+use std::{collections::BTreeMap, ops::Range, path::PathBuf};
 
 use async_trait::async_trait;
 
@@ -33,6 +33,18 @@ pub trait Git: Send + Sync {
 
     /// What `head` changes since its merge base with `base`.
     async fn diffstat(&self, repo: &Repo, base: &Sha, head: &Sha) -> PortResult<Vec<FileStat>>;
+
+    /// The lines that `head` adds or rewrites since its merge base with `base`.
+    async fn changed_lines(&self, repo: &Repo, base: &Sha, head: &Sha) -> PortResult<ChangedLines>;
+
+    /// Whether `result` has just the files of `head` merged cleanly with as much of `base` as it has.
+    async fn is_clean_merge(
+        &self,
+        repo: &Repo,
+        result: &Sha,
+        head: &Sha,
+        base: &Sha,
+    ) -> PortResult<bool>;
 
     /// The text of the first of these paths that is a file in the commit, in any letter case.
     async fn read(&self, repo: &Repo, commit: &Sha, paths: &[&str]) -> PortResult<Option<String>>;
@@ -96,6 +108,9 @@ pub trait Git: Send + Sync {
     /// Removes the worktree, whatever is in it. Parked refs stay. A repeat changes nothing.
     async fn remove(&self, at: &Workspace) -> PortResult<()>;
 }
+
+/// Ranges of line numbers, from 1, by path.
+pub type ChangedLines = BTreeMap<String, Vec<Range<u32>>>;
 
 /// Names an item's worktree.
 #[derive(Clone, Debug, PartialEq, Eq)]

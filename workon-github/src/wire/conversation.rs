@@ -3,11 +3,11 @@
 use serde::{Deserialize, Deserializer, de::Error};
 use workon_core::{
     Timestamp,
-    facts::{self, Post, Reaction, ReviewState},
+    facts::{self, Author, Post, Reaction, ReviewState},
     id::{CommentId, ThreadId},
 };
 
-use super::Actor;
+use super::{Actor, Nodes, Object};
 use crate::paging::Page;
 
 #[derive(Deserialize)]
@@ -43,6 +43,7 @@ pub(crate) struct Review {
     text: Text,
     state: Verdict,
     submitted_at: Option<Timestamp>,
+    commit: Option<Object>,
     author_can_push_to_repository: bool,
 }
 
@@ -74,6 +75,54 @@ pub(crate) struct Reply {
     state: String,
 }
 
+/// A comment's +1s.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Endorsed {
+    #[serde(deserialize_with = "big_int")]
+    full_database_id: CommentId,
+    reactions: Nodes<Thumb>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Thumb {
+    created_at: Timestamp,
+    user: Option<Actor>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Request {
+    requested_reviewer: Option<Requested>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Requested {
+    Account(Actor),
+    Other {},
+}
+
+impl Endorsed {
+    pub fn add_to(self, comments: &mut [Post]) {
+        if let Some(post) = comments.iter_mut().rfind(|post| post.id == self.full_database_id) {
+            let thumbs = self.reactions.nodes.into_iter();
+            post.thumbs_up =
+                thumbs.filter_map(|it| Some((it.user?.into(), it.created_at))).collect();
+        }
+    }
+}
+
+impl Request {
+    pub fn account(self) -> Option<Author> {
+        match self.requested_reviewer? {
+            Requested::Account(actor) => Some(actor.into()),
+            Requested::Other {} => None,
+        }
+    }
+}
+
 impl From<Text> for Post {
     fn from(text: Text) -> Self {
         Self {
@@ -83,6 +132,7 @@ impl From<Text> for Post {
             created_at: text.created_at,
             edited_at: text.last_edited_at,
             our_reactions: Vec::new(),
+            thumbs_up: Vec::new(),
         }
     }
 }
@@ -113,7 +163,8 @@ impl Review {
         // Changing a draft edits nothing that anyone has read.
         let edited_at = self.text.last_edited_at.filter(|at| *at >= created_at);
         let post = Post { created_at, edited_at, ..self.text.into() };
-        Some(facts::Review { post, state, by_writer: self.author_can_push_to_repository })
+        let commit = self.commit.map(|commit| commit.oid);
+        Some(facts::Review { post, state, by_writer: self.author_can_push_to_repository, commit })
     }
 }
 

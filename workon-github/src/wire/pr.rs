@@ -8,7 +8,7 @@ use workon_core::{
     ports::{PortError, PortResult},
 };
 
-use super::{Actor, Named, Nodes, Object, checks, conversation};
+use super::{Actor, Named, Nodes, Object, checks, conversation, timeline};
 use crate::paging::Page;
 
 /// The fragment `Repo`.
@@ -84,6 +84,9 @@ pub(crate) struct Details {
     pub comments: Page<conversation::Comment>,
     pub reviews: Page<conversation::Review>,
     pub review_threads: Page<conversation::Thread>,
+    pub endorsed: Nodes<conversation::Endorsed>,
+    pub review_requests: Nodes<conversation::Request>,
+    pub timeline_items: Nodes<timeline::Item>,
 }
 
 #[derive(Deserialize)]
@@ -178,6 +181,7 @@ pub(crate) struct CommitNode {
 struct Commit {
     oid: Sha,
     message: String,
+    committed_date: Timestamp,
     author: Option<GitActor>,
     status_check_rollup: Option<RollupState>,
 }
@@ -205,6 +209,12 @@ impl From<CommitNode> for facts::Commit {
             Some(rollup) if rollup.state == checks::Status::Success => Rollup::Passed,
             Some(_) => Rollup::NotPassed,
         };
-        Self { sha: commit.oid, message: commit.message, by_bot, checks }
+        Self {
+            sha: commit.oid,
+            message: commit.message,
+            by_bot,
+            committed_at: commit.committed_date,
+            checks,
+        }
     }
 }

@@ -26,6 +26,7 @@ pub(crate) struct Signs {
     pub base_ref_name: Branch,
     check_signs: Value,
     thread_signs: Value,
+    reaction_signs: Value,
 }
 
 #[derive(Deserialize)]
@@ -49,6 +50,10 @@ impl Signs {
         let mut checks: Vec<_> =
             lists.filter_map(Value::as_array).flatten().map(Value::to_string).collect();
         checks.sort_unstable();
+        let comments = self.reaction_signs["nodes"].as_array().into_iter().flatten();
+        let groups = comments.filter_map(|comment| comment["reactionGroups"].as_array()).flatten();
+        let thumbs = groups.filter(|group| group["content"] == "THUMBS_UP");
+        let thumbs = thumbs.map(|group| group["createdAt"].to_string());
         let own = [
             format!("{} {} {}", self.state, self.is_draft, self.is_in_merge_queue),
             self.head_ref_oid.to_string(),
@@ -58,7 +63,7 @@ impl Signs {
         Pulse {
             updated_at: self.updated_at,
             fresh: read_at - self.updated_at <= RESOLUTION,
-            digest: Digest::of(own.into_iter().chain(checks)),
+            digest: Digest::of(own.into_iter().chain(checks).chain(thumbs)),
             must_update: self.must_update(),
             mergeable: match self.mergeable {
                 Mergeability::Mergeable => Mergeable::Clean,

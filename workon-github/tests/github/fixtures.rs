@@ -71,6 +71,8 @@ pub fn pull() -> Value {
         },
         "labels": { "nodes": [] }, "commits": { "nodes": [] }, "statusCheckRollup": null,
         "comments": page(json!([])), "reviews": page(json!([])), "reviewThreads": page(json!([])),
+        "endorsed": { "nodes": [] }, "reviewRequests": { "nodes": [] },
+        "timelineItems": { "nodes": [] }, "reactionSigns": { "nodes": [] },
         "checkSigns": { "contexts": { "nodes": [{ "databaseId": 1, "completedAt": null }, { "databaseId": 2 }] } },
         "threadSigns": { "totalCount": 1, "nodes": [{ "isResolved": false }] },
     })

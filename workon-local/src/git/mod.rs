@@ -16,6 +16,7 @@ mod conflicts;
 mod environment;
 mod files;
 mod history;
+mod lines;
 mod lock;
 mod process;
 mod remote;
@@ -28,7 +29,7 @@ use secrecy::SecretString;
 use workon_core::{
     facts::Repo,
     id::{Branch, Digest, RepoSlug, Sha},
-    ports::{Conflict, FileStat, Git, Merge, NewCommit, PortResult, Push, Workspace},
+    ports::{ChangedLines, Conflict, FileStat, Git, Merge, NewCommit, PortResult, Push, Workspace},
     redact::Redactor,
 };
 
@@ -131,6 +132,22 @@ impl Git for LocalGit {
 
     async fn diffstat(&self, repo: &Repo, base: &Sha, head: &Sha) -> PortResult<Vec<FileStat>> {
         self.clone_of(repo).having(&[base, head]).await?.diffstat(base, head).await
+    }
+
+    async fn changed_lines(&self, repo: &Repo, base: &Sha, head: &Sha) -> PortResult<ChangedLines> {
+        self.clone_of(repo).having(&[base, head]).await?.changed_lines(base, head).await
+    }
+
+    async fn is_clean_merge(
+        &self,
+        repo: &Repo,
+        result: &Sha,
+        head: &Sha,
+        base: &Sha,
+    ) -> PortResult<bool> {
+        let clone = self.clone_of(repo).having(&[result, head, base]).await?;
+        let merged = clone.merge(head, &clone.merge_base(base, result).await?).await?;
+        Ok(merged.conflicts.is_empty() && clone.trees([result]).await? == [merged.tree])
     }
 
     async fn read(&self, repo: &Repo, commit: &Sha, paths: &[&str]) -> PortResult<Option<String>> {

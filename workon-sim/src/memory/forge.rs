@@ -4,14 +4,14 @@ use async_trait::async_trait;
 use workon_core::{
     Timestamp,
     facts::{
-        Author, Check, CheckSource, Checks, Cursor, Evidence, PrChanges, PrSummary, Pulse,
-        Reaction, Repo, Snapshot,
+        Author, Check, CheckSource, Checks, Cursor, Evidence, LineNote, PrChanges, PrSummary,
+        Pulse, Reaction, Repo, Reviewer, Snapshot,
     },
     id::{
         Branch, CommentId, FeedbackKey, FeedbackKind, PrNumber, PrRef, RepoSlug, RunId, Sha,
         ThreadId, WriteKey,
     },
-    ports::{Ci, Forge, ForgeFeed, NewPr, PortError, PortResult, Rerun},
+    ports::{Ci, Forge, ForgeFeed, MergeMethod, NewPr, Pinned, PortError, PortResult, Rerun},
 };
 
 use super::{Face, check_batch};
@@ -30,12 +30,12 @@ impl Face {
         self.read(port, method, |state| read(&state.repos[state.find_repo(slug)?])).await
     }
 
-    async fn write_pr(
+    async fn write_pr<T>(
         &self,
         method: &'static str,
         pr: &PrRef,
-        write: impl FnOnce(&mut State, PrKey) -> PortResult<()>,
-    ) -> PortResult<()> {
+        write: impl FnOnce(&mut State, PrKey) -> PortResult<T>,
+    ) -> PortResult<T> {
         self.write(Port::Forge, method, |state| state.find_pr(pr).and_then(|pr| write(state, pr)))
             .await
     }
@@ -118,7 +118,8 @@ impl Forge for Face {
 
     async fn react(&self, pr: &PrRef, id: CommentId, reaction: Reaction) -> PortResult<()> {
         self.write_pr("react", pr, |state, pr| {
-            state[pr].post(FeedbackKey { kind: FeedbackKind::Issue, id })?.react(ROBOT, reaction);
+            let (key, now) = (FeedbackKey { kind: FeedbackKind::Issue, id }, state.second());
+            state[pr].post(key)?.react(ROBOT, reaction, now);
             Ok(())
         })
         .await
@@ -130,6 +131,30 @@ impl Forge for Face {
             Ok(())
         })
         .await
+    }
+
+    async fn edit_comment(&self, pr: &PrRef, id: CommentId, body: &str) -> PortResult<()> {
+        self.write_pr("edit_comment", pr, |state, pr| state.edit_comment(pr, id, body)).await
+    }
+
+    async fn request_review(&self, pr: &PrRef, reviewer: &Reviewer) -> PortResult<()> {
+        self.write_pr("request_review", pr, |state, pr| state.request_review(pr, reviewer)).await
+    }
+
+    async fn clear_draft(&self, pr: &PrRef) -> PortResult<()> {
+        self.write_pr("clear_draft", pr, |state, pr| {
+            state.clear_draft(pr, ROBOT);
+            Ok(())
+        })
+        .await
+    }
+
+    async fn merge(&self, pr: &PrRef, head: &Sha, _: MergeMethod) -> PortResult<Pinned> {
+        self.write_pr("merge", pr, |state, pr| state.land(pr, head, false)).await
+    }
+
+    async fn enqueue(&self, pr: &PrRef, head: &Sha) -> PortResult<Pinned> {
+        self.write_pr("enqueue", pr, |state, pr| state.land(pr, head, true)).await
     }
 }
 
@@ -153,6 +178,13 @@ impl Ci for Face {
                 let evidence = repo.check(*id).map(CheckState::evidence);
                 evidence.ok_or_else(|| PortError::not_found(format!("there is no check {id}")))
             }
+        })
+        .await
+    }
+
+    async fn line_notes(&self, repo: &RepoSlug, sha: &Sha) -> PortResult<Vec<LineNote>> {
+        self.read_repo((Port::Ci, "line_notes"), repo, |repo| {
+            Ok(repo.checks_of(sha).iter().flat_map(CheckState::line_notes).collect())
         })
         .await
     }

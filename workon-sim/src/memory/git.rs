@@ -6,13 +6,16 @@ use async_trait::async_trait;
 use workon_core::{
     facts::Repo,
     id::{Branch, Digest, Sha},
-    ports::{Conflict, FileStat, Git, Merge, NewCommit, PortError, PortResult, Push, Workspace},
+    ports::{
+        ChangedLines, Conflict, FileStat, Git, Merge, NewCommit, PortError, PortResult, Push,
+        Workspace,
+    },
 };
 
 use super::{Face, worktree::Bench};
 use crate::{
     Port,
-    state::{Commits, State, diffstat},
+    state::{Commits, State, changed_lines, diffstat},
 };
 
 impl State {
@@ -87,6 +90,30 @@ impl Git for Face {
         self.read(Port::Git, "diffstat", |state| {
             let commits = state.cloned(repo, &[base, head])?;
             Ok(diffstat(commits.common_tree(base, head), &commits[head].tree))
+        })
+        .await
+    }
+
+    async fn changed_lines(&self, repo: &Repo, base: &Sha, head: &Sha) -> PortResult<ChangedLines> {
+        self.read(Port::Git, "changed_lines", |state| {
+            let commits = state.cloned(repo, &[base, head])?;
+            Ok(changed_lines(commits.common_tree(base, head), &commits[head].tree))
+        })
+        .await
+    }
+
+    async fn is_clean_merge(
+        &self,
+        repo: &Repo,
+        result: &Sha,
+        head: &Sha,
+        base: &Sha,
+    ) -> PortResult<bool> {
+        self.read(Port::Git, "is_clean_merge", |state| {
+            let commits = state.cloned(repo, &[result, head, base])?;
+            let merged = commits.compare(base, result).1.map(|fork| commits.merge(head, fork));
+            Ok(merged
+                .is_some_and(|(tree, clashes)| clashes.is_empty() && tree == commits[result].tree))
         })
         .await
     }

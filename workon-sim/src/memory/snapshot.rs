@@ -1,9 +1,10 @@
 //! A pull request as the ports describe it.
 
+use chrono::SubsecRound;
 use workon_core::{
     facts::{
-        Author, Commit, Conversation, Mergeable, PullRequest, Pulse, RECENT_COMMITS, Review,
-        Rollup, Snapshot, Standing,
+        Author, Commit, Conversation, Mergeable, PullRequest, Pulse, RECENT_COMMENTS,
+        RECENT_COMMITS, RECENT_HAPPENINGS, Review, Reviewer, Rollup, Snapshot, Standing,
     },
     id::{Digest, Sha},
 };
@@ -23,6 +24,7 @@ impl State {
             rules: repo.rules.get(&pr.base).cloned().unwrap_or_default(),
             checks: repo.checks_facts(pr.listed_head()),
             conversation: self.conversation(key),
+            timeline: newest(&pr.timeline, RECENT_HAPPENINGS).to_vec(),
             pulse: self.pulse(key),
         }
     }
@@ -33,10 +35,15 @@ impl State {
             sha: sha.clone(),
             message: self.commits[sha].message.clone(),
             by_bot: account(&self.commits[sha].author).is_some_and(|author| author.bot),
+            committed_at: self.commits[sha].at.trunc_subsecs(0),
             checks: repo.rollup(sha),
         };
         let listed = self.listed_commits(key);
-        let recent = &listed[listed.len().saturating_sub(RECENT_COMMITS)..];
+        let recent = newest(&listed, RECENT_COMMITS);
+        let requested = pr.requested.iter().filter_map(|reviewer| match reviewer {
+            Reviewer::Account(account) => Some(account.clone()),
+            Reviewer::Team(_) => None,
+        });
         PullRequest {
             number: pr.number,
             url: self.pr_url(key),
@@ -56,21 +63,28 @@ impl State {
             }),
             mergeable: self.mergeable(key),
             labels: pr.labels.clone(),
+            requested: requested.collect(),
             commits: recent.iter().map(commit).collect(),
         }
     }
 
     pub(crate) fn conversation(&self, key: PrKey) -> Conversation {
-        let review = |ReviewEntry { post, state }: &ReviewEntry| Review {
+        let review = |ReviewEntry { post, state, commit }: &ReviewEntry| Review {
             post: post.facts(),
             state: *state,
             by_writer: self.repos[key.repo].can_write(&post.author),
+            commit: Some(commit.clone()),
         };
         let mut conversation = Conversation {
             comments: self[key].comments.iter().map(PostState::facts).collect(),
             threads: self[key].threads.iter().map(ThreadState::facts).collect(),
             reviews: self[key].reviews.iter().map(review).collect(),
         };
+        let newest_first = conversation.comments.iter_mut().zip(&self[key].comments).rev();
+        for (post, state) in newest_first.take(RECENT_COMMENTS) {
+            post.thumbs_up
+                .extend(state.thumbs_up().filter_map(|(by, at)| Some((account(by)?, at))));
+        }
         conversation.reviews.sort_by_key(|review| review.post.created_at);
         conversation
     }
@@ -80,7 +94,9 @@ impl State {
         let checks = self.repos[key.repo].checks_of(pr.listed_head()).iter();
         let checks: Vec<_> = checks.map(|check| (check.id, check.conclusion())).collect();
         let open: Vec<_> = pr.threads.iter().filter(|it| !it.resolved).map(|it| &it.id).collect();
-        let facts = (pr.state, &pr.head, &pr.base, pr.draft, pr.queued, checks, open);
+        let thumbs = newest(&pr.comments, RECENT_COMMENTS).iter().map(|it| it.thumbs_up().next());
+        let thumbs: Vec<_> = thumbs.flatten().collect();
+        let facts = (pr.state, &pr.head, &pr.base, pr.draft, pr.queued, checks, open, thumbs);
         Pulse {
             updated_at: pr.updated_at,
             fresh: self.second() <= pr.updated_at,
@@ -106,4 +122,8 @@ impl State {
             Mergeable::Clean => "CLEAN",
         }
     }
+}
+
+fn newest<T>(all: &[T], count: usize) -> &[T] {
+    &all[all.len().saturating_sub(count)..]
 }

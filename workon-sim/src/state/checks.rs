@@ -2,7 +2,7 @@
 
 use workon_core::{
     Timestamp,
-    facts::{Check, CheckSource, Checks, Conclusion, Evidence, Rollup, Run, Signal},
+    facts::{Check, CheckSource, Checks, Conclusion, Evidence, LineNote, Rollup, Run, Signal},
     id::{Branch, CheckId, RunId, Sha},
     ports::{PortError, PortResult, Rerun},
 };
@@ -65,6 +65,14 @@ impl CheckState {
 
     pub fn description(&self) -> Option<String> {
         Some(self.job.evidence.summary.clone()).filter(|summary| !summary.is_empty())
+    }
+
+    pub fn line_notes(&self) -> Vec<LineNote> {
+        let notes = self.evidence().annotations.into_iter().filter_map(|note| {
+            let lines = note.line?..=note.line?;
+            Some(LineNote { check: self.id, path: note.path, lines, message: note.message })
+        });
+        notes.collect()
     }
 
     /// Only a workflow's job has a log and steps, and a status has nothing but its description.

@@ -2,8 +2,8 @@
 
 use workon_core::{
     Timestamp,
-    facts::{Post, Reaction, ReviewState, Thread},
-    id::{CommentId, FeedbackKey, FeedbackKind, ThreadId},
+    facts::{Post, Reaction, ReviewState, Reviewer, Thread},
+    id::{CommentId, FeedbackKey, FeedbackKind, Sha, ThreadId},
     ports::{PortError, PortResult},
 };
 
@@ -16,7 +16,7 @@ pub(crate) struct PostState {
     pub body: String,
     pub created_at: Timestamp,
     pub edited_at: Option<Timestamp>,
-    pub reactions: Vec<(String, Reaction)>,
+    pub reactions: Vec<(String, Reaction, Timestamp)>,
 }
 
 pub(crate) struct ThreadState {
@@ -30,26 +30,33 @@ pub(crate) struct ThreadState {
 pub(crate) struct ReviewEntry {
     pub post: PostState,
     pub state: ReviewState,
+    pub commit: Sha,
 }
 
 impl PostState {
     pub fn facts(&self) -> Post {
-        let ours = self.reactions.iter().filter(|(login, _)| login == ROBOT);
+        let ours = self.reactions.iter().filter(|(login, ..)| login == ROBOT);
         Post {
             id: self.id,
             author: account(&self.author),
             body: self.body.clone(),
             created_at: self.created_at,
             edited_at: self.edited_at,
-            our_reactions: ours.map(|&(_, reaction)| reaction).collect(),
+            our_reactions: ours.map(|&(_, reaction, _)| reaction).collect(),
+            thumbs_up: Vec::new(),
         }
     }
 
+    /// Who gave it a +1, and when.
+    pub fn thumbs_up(&self) -> impl Iterator<Item = (&str, Timestamp)> {
+        let thumbs = self.reactions.iter().filter(|it| it.1 == Reaction::ThumbsUp);
+        thumbs.map(|(login, _, at)| (login.as_str(), *at))
+    }
+
     /// A reaction moves no timestamp and sends no webhook.
-    pub fn react(&mut self, login: &str, reaction: Reaction) {
-        let reaction = (login.to_owned(), reaction);
-        if !self.reactions.contains(&reaction) {
-            self.reactions.push(reaction);
+    pub fn react(&mut self, login: &str, reaction: Reaction, at: Timestamp) {
+        if !self.reactions.iter().any(|(by, it, _)| by == login && *it == reaction) {
+            self.reactions.push((login.to_owned(), reaction, at));
         }
     }
 }
@@ -123,7 +130,9 @@ impl State {
         body: &str,
     ) -> CommentId {
         let post = self.new_post(Series::Review, author, body);
-        self.touch(key).reviews.push_mut(ReviewEntry { post, state }).post.id
+        let (pr, reviewer) = (self.touch(key), account(author).map(Reviewer::Account));
+        pr.requested.retain(|asked| Some(asked) != reviewer.as_ref());
+        pr.reviews.push_mut(ReviewEntry { post, state, commit: pr.head.clone() }).post.id
     }
 
     /// Gives the new thread's place.

@@ -5,6 +5,7 @@ mod commits;
 mod conversation;
 mod disk;
 mod job;
+mod landing;
 mod pr;
 mod repo;
 mod tickets;

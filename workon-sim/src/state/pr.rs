@@ -4,7 +4,7 @@ use std::ops::{Index, IndexMut};
 
 use workon_core::{
     Timestamp,
-    facts::{Mergeable, PrState, Signal},
+    facts::{Happening, Mergeable, PrState, RemovalCause, Reviewer, Signal},
     id::{Branch, PrNumber, PrRef, Sha},
     ports::{NewPr, PortError, PortResult},
 };
@@ -26,6 +26,8 @@ pub(crate) struct Pr {
     pub draft: bool,
     pub from_fork: bool,
     pub queued: bool,
+    /// The commit of its latest merge group.
+    pub group: Option<Sha>,
     pub branch: Branch,
     pub head: Sha,
     /// The head that its commit list still ends with, while that lags.
@@ -39,6 +41,8 @@ pub(crate) struct Pr {
     pub comments: Vec<PostState>,
     pub threads: Vec<ThreadState>,
     pub reviews: Vec<ReviewEntry>,
+    pub requested: Vec<Reviewer>,
+    pub timeline: Vec<Happening>,
 }
 
 impl Pr {
@@ -112,6 +116,7 @@ impl State {
             draft,
             from_fork,
             queued: false,
+            group: None,
             branch,
             head: head.clone(),
             stale_head: None,
@@ -123,6 +128,8 @@ impl State {
             comments: Vec::new(),
             threads: Vec::new(),
             reviews: Vec::new(),
+            requested: Vec::new(),
+            timeline: Vec::new(),
         });
         let key = PrKey { repo: index, number };
         self.move_head(key, &head);
@@ -150,8 +157,8 @@ impl State {
     /// A pull request that conflicts starts no workflows.
     pub fn move_head(&mut self, key: PrKey, head: &Sha) {
         self.commits.copy_into(&mut self.repos[key.repo].published, head);
-        let pr = self.touch(key);
-        (pr.head, pr.queued) = (head.clone(), false);
+        self.dequeue(key, RemovalCause::Withdrawn);
+        self.touch(key).head = head.clone();
         if !self.conflicts(key) {
             self.build(key.repo, &self[key].branch.clone(), head);
         }
@@ -159,7 +166,9 @@ impl State {
 
     pub fn end_pr(&mut self, key: PrKey, ending: fn(Timestamp) -> PrState) {
         let pr = self.touch(key);
-        (pr.state, pr.queued) = (ending(pr.updated_at), false);
+        pr.state = ending(pr.updated_at);
+        let merged = matches!(pr.state, PrState::Merged(_));
+        self.dequeue(key, if merged { RemovalCause::Merged } else { RemovalCause::Withdrawn });
         self.repos[key.repo].open.retain(|_, number| *number != key.number);
     }
 

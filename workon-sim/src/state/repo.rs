@@ -31,6 +31,7 @@ pub(crate) struct RepoState {
     pub rules: BTreeMap<Branch, BaseRules>,
     pub has_drafts: bool,
     pub push_refusal: Option<String>,
+    pub merge_refusal: Option<String>,
     pub prs: Vec<Pr>,
     /// The open pull request of each of its own branches.
     pub open: HashMap<Branch, PrNumber>,
@@ -104,6 +105,7 @@ impl State {
             rules: BTreeMap::new(),
             has_drafts: true,
             push_refusal: None,
+            merge_refusal: None,
             prs: Vec::new(),
             open: HashMap::new(),
             ci: None,

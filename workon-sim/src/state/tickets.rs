@@ -189,3 +189,7 @@ impl State {
         }
     }
 }
+
+pub(crate) fn email(name: &str) -> String {
+    format!("{name}@example.com")
+}

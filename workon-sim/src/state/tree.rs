@@ -98,6 +98,18 @@ pub(crate) fn diffstat(old: &Tree, new: &Tree) -> Vec<FileStat> {
     changes(old, new).map(stat).collect()
 }
 
+pub(crate) fn changed_lines(old: &Tree, new: &Tree) -> workon_core::ports::ChangedLines {
+    let mut options = diffy::DiffOptions::new();
+    options.set_context_len(0);
+    let lines = |(path, after): (&str, Option<&File>)| {
+        let patch = options.create_patch_bytes(content(old.get(path)), content(after));
+        let added = patch.hunks().iter().map(|hunk| hunk.new_range().range());
+        let added = added.filter(|it| !it.is_empty()).map(|it| it.start as u32..it.end as u32);
+        (path.to_owned(), added.collect::<Vec<_>>())
+    };
+    changes(old, new).map(lines).filter(|(_, added)| !added.is_empty()).collect()
+}
+
 fn content(file: Option<&File>) -> &[u8] {
     file.map_or(&[], |file| &file.bytes)
 }

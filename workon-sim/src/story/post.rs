@@ -35,7 +35,8 @@ impl PostHandle {
 
     /// Reacts to it.
     pub fn react(&self, login: &str, reaction: Reaction) -> &Self {
-        self.with(|post| post.react(login, reaction));
+        let now = self.pr.world.state().second();
+        self.with(|post| post.react(login, reaction, now));
         self
     }
 

@@ -1,7 +1,10 @@
 //! A pull request.
 
 use workon_core::{
-    facts::{Author, Conversation, Post, PrState, PullRequest, ReviewState, Snapshot},
+    facts::{
+        Author, Conversation, HappeningKind, Post, PrState, PullRequest, RemovalCause, ReviewState,
+        Snapshot,
+    },
     id::{CheckId, CommentId, FeedbackKey, FeedbackKind, PrNumber, PrRef, Sha},
 };
 
@@ -87,19 +90,54 @@ impl PrHandle {
 
     /// Changes the branch that it merges into.
     pub fn retarget(&self, base: &str) -> &Self {
-        self.world.state().touch(self.key).base = name(base);
+        let mut state = self.world.state();
+        state[self.key].base = name(base);
+        state.record(self.key, "ana", HappeningKind::Retargeted);
         self
     }
 
     /// Makes it a draft, or ready for review.
     pub fn set_draft(&self, draft: bool) -> &Self {
-        self.world.state().touch(self.key).draft = draft;
+        if !draft {
+            return self.clear_draft("ana");
+        }
+        self.world.state().touch(self.key).draft = true;
+        self
+    }
+
+    /// Marks it as ready for review.
+    pub fn clear_draft(&self, by: &str) -> &Self {
+        self.world.state().clear_draft(self.key, by);
         self
     }
 
     /// Puts it in the merge queue, which refuses workon's pushes, or takes it out.
     pub fn set_queued(&self, queued: bool) -> &Self {
-        self.world.state().announce(self.key).queued = queued;
+        let mut state = self.world.state();
+        match queued {
+            true => state.enqueue(self.key, "ana"),
+            false => state.dequeue(self.key, RemovalCause::Withdrawn),
+        }
+        self
+    }
+
+    /// The merge queue takes it if need be, runs these jobs on its merge group and throws it out.
+    ///
+    /// Gives the merge group's commit.
+    pub fn evict(&self, jobs: impl IntoIterator<Item = Job>) -> Sha {
+        let mut state = self.world.state();
+        state.enqueue(self.key, "ana");
+        let group = state[self.key].group.clone().expect("an entry has a merge group");
+        for job in jobs {
+            state.report(self.key.repo, &group, job);
+        }
+        state.dequeue(self.key, RemovalCause::Evicted);
+        group
+    }
+
+    /// Makes the forge refuse workon's merges in its repository with this message, or allow them.
+    pub fn refuse_merges(&self, message: Option<&str>) -> &Self {
+        self.world.state().repos[self.key.repo].merge_refusal = message.map(String::from);
         self
     }
 
@@ -119,16 +157,10 @@ impl PrHandle {
     /// Squashes it into its base, as `ana`, and gives the new commit.
     #[track_caller]
     pub fn merge(&self) -> Sha {
-        let PullRequest { number, title, head, base, standing, state, .. } = self.facts();
-        assert_eq!(state, PrState::Open, "only an open pull request can be merged");
-        let tip = standing.expect("its base exists").base_tip;
+        assert_eq!(self.state(), PrState::Open, "only an open pull request can be merged");
         let mut state = self.world.state();
-        let (tree, conflicts) = state.commits.merge(&tip, &head);
-        assert!(conflicts.is_empty(), "the pull request conflicts: {conflicts:?}");
-        let sha = state.commit(vec![tip], tree, &format!("{title} (#{number})"), "ana");
-        state.end_pr(self.key, PrState::Merged);
-        state.push(self.key.repo, &base, &sha, Some("ana"));
-        sha
+        assert!(!state.conflicts(self.key), "the pull request conflicts");
+        state.squash(self.key, "ana")
     }
 
     /// Closes it without merging.
@@ -184,6 +216,11 @@ impl PrHandle {
     /// Open, merged or closed.
     pub fn state(&self) -> PrState {
         self.world.state()[self.key].state
+    }
+
+    /// The logins and teams that have been asked for a review and have not given it.
+    pub fn requested(&self) -> Vec<String> {
+        self.world.state()[self.key].requested.iter().map(|it| it.name().to_owned()).collect()
     }
 
     /// The pull request, as the ports give it.

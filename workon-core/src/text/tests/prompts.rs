@@ -36,7 +36,13 @@ fn implement() {
     let mut ticket = ticket("Todo");
     ticket.links.push(Link { title: "Design".into(), url: "https://example.com/design".into() });
     let (voice, body) = (Voice::Member("ana".into()), "One code an order.".into());
-    ticket.comments.push(TicketComment { id: "1".into(), voice, body, created_at: at(0) });
+    ticket.comments.push(TicketComment {
+        id: "1".into(),
+        voice,
+        aliases: Vec::new(),
+        body,
+        created_at: at(0),
+    });
     let template = Some("## Why\n\n## Test plan".into());
     assert_snapshot!(built_in(Brief::Implement {
         ticket: ticket.into(),

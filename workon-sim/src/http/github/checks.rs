@@ -88,8 +88,13 @@ fn context<'a>(repo: &RepoState, check: &CheckState) -> Node<'a> {
             ("github-actions".into(), run)
         }
     };
+    let annotations = check.line_notes().into_iter().map(|note| {
+        let span = json!({ "start": { "line": note.lines.start() }, "end": { "line": note.lines.end() } });
+        json!({ "path": note.path, "annotationLevel": "FAILURE", "message": note.message, "location": span })
+    });
     node!({
         "__typename": "CheckRun",
+        "annotations": { "nodes": Vec::from_iter(annotations) },
         "databaseId": check.id,
         "name": facts.name,
         "status": facts.conclusion.map_or("IN_PROGRESS", |_| "COMPLETED"),

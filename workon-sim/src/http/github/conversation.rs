@@ -1,7 +1,7 @@
 //! Comments, reviews and threads in GitHub's graph.
 
 use serde_json::{Value, json};
-use workon_core::facts::{Reaction, ReviewState};
+use workon_core::facts::{Author, Happening, HappeningKind, Reaction, ReviewState, Reviewer};
 
 use super::time;
 use crate::{
@@ -18,8 +18,11 @@ pub(super) const REACTIONS: [(Reaction, &str, &str); 3] = [
 ];
 
 pub(super) fn actor(login: &str) -> Value {
-    let kind = |bot| if bot { "Bot" } else { "User" };
-    json!(account(login).map(|it| json!({ "__typename": kind(it.bot), "login": it.login })))
+    json!(account(login).as_ref().map(typed))
+}
+
+fn typed(account: &Author) -> Value {
+    json!({ "__typename": if account.bot { "Bot" } else { "User" }, "login": account.login })
 }
 
 fn post<'a>(post: &PostState, mut fields: Value) -> Node<'a> {
@@ -33,10 +36,17 @@ fn post<'a>(post: &PostState, mut fields: Value) -> Node<'a> {
 
 pub(super) fn comment<'a>(comment: &PostState) -> Node<'a> {
     let groups = REACTIONS.map(|(reaction, content, _)| {
-        let ours = comment.reactions.iter().any(|(by, it)| by == ROBOT && *it == reaction);
-        json!({ "content": content, "viewerHasReacted": ours })
+        let ours = comment.reactions.iter().any(|(by, it, _)| by == ROBOT && *it == reaction);
+        let first = comment.reactions.iter().find(|it| it.1 == reaction).map(|it| time(it.2));
+        json!({ "content": content, "createdAt": first, "viewerHasReacted": ours })
     });
-    post(comment, json!({ "reactionGroups": groups }))
+    let thumbs = comment
+        .thumbs_up()
+        .map(|(by, at)| json!({ "createdAt": time(at), "user": { "login": by } }));
+    post(
+        comment,
+        json!({ "reactionGroups": groups, "reactions": { "nodes": Vec::from_iter(thumbs) } }),
+    )
 }
 
 pub(super) fn review<'a>(repo: &RepoState, review: &ReviewEntry) -> Node<'a> {
@@ -47,6 +57,7 @@ pub(super) fn review<'a>(repo: &RepoState, review: &ReviewEntry) -> Node<'a> {
             ReviewState::Commented => "COMMENTED",
             ReviewState::Dismissed => "DISMISSED",
         },
+        "commit": { "oid": review.commit },
         "submittedAt": time(review.post.created_at),
         "authorCanPushToRepository": repo.can_write(&review.post.author),
     });
@@ -67,5 +78,29 @@ pub(super) fn thread(thread: &ThreadState) -> Object<'_> {
             }
             _ => return None,
         })
+    })
+}
+
+pub(super) fn request<'a>(reviewer: &Reviewer) -> Node<'a> {
+    node!({ "requestedReviewer": match reviewer {
+        Reviewer::Account(account) => typed(account),
+        Reviewer::Team(slug) => json!({ "__typename": "Team", "slug": slug }),
+    } })
+}
+
+pub(super) fn happening<'a>(happening: &Happening) -> Node<'a> {
+    let removal = happening.removal();
+    node!({
+        "__typename": match happening.kind {
+            HappeningKind::DraftCleared => "ReadyForReviewEvent",
+            HappeningKind::Retargeted => "BaseRefChangedEvent",
+            HappeningKind::Enqueued => "AddedToMergeQueueEvent",
+            HappeningKind::Dequeued(_) => "RemovedFromMergeQueueEvent",
+        },
+        "id": happening.id,
+        "createdAt": time(happening.at),
+        "actor": happening.actor.as_ref().map(typed),
+        "reason": removal.map(|it| &it.reason),
+        "beforeCommit": removal.and_then(|it| it.group.as_ref()).map(|sha| json!({ "oid": sha })),
     })
 }

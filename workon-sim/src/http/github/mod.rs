@@ -53,6 +53,8 @@ fn graphql(site: &Site, operation: &Operation) -> Charged {
     let dress = |message: &str, error: &mut Value| {
         if message.starts_with("Could not resolve") {
             error["type"] = "NOT_FOUND".into();
+        } else if error["path"][0] == "enqueuePullRequest" {
+            error["type"] = "UNPROCESSABLE".into();
         }
     };
     let mut state = site.world.state();

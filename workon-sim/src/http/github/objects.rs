@@ -3,7 +3,10 @@
 use std::cell::RefCell;
 
 use serde_json::{Value, json};
-use workon_core::id::{Branch, PrNumber, Sha};
+use workon_core::{
+    id::{Branch, PrNumber, Sha},
+    ports::Pinned,
+};
 
 use super::{checks::rollup, conversation::thread, pull_request::pull_request};
 use crate::{
@@ -39,6 +42,20 @@ pub(super) fn mutation(state: RefCell<&mut State>) -> Object<'_> {
                     node!({ "thread": { "id": id, "isResolved": true } })
                 });
                 found(resolved, "a node", id)
+            }
+            "markPullRequestReadyForReview" | "enqueuePullRequest" => {
+                let (input, done) = (&args["input"], node!({ "clientMutationId": null }));
+                let (_, repo, number) = split_id(&state, text(&input["pullRequestId"]))?;
+                let pr = find_pr(&state, repo, number)?;
+                if field != "enqueuePullRequest" {
+                    state.clear_draft(pr, ROBOT);
+                    return Some(done);
+                }
+                match state.land(pr, &text(&input["expectedHeadOid"]).parse().ok()?, true) {
+                    Ok(Pinned::Done) => done,
+                    Ok(Pinned::Moved) => Node::Error("Head branch was modified.".into()),
+                    Err(refusal) => Node::Error(refusal.message),
+                }
             }
             _ => return None,
         })
@@ -177,6 +194,7 @@ pub(super) fn commit<'a>(state: &'a State, repo: usize, sha: &'a Sha) -> Object<
         Some(match field {
             "oid" => node!(sha),
             "message" => node!(commit.message),
+            "committedDate" => node!(super::time(commit.at)),
             "author" => node!({ "name": commit.author, "email": commit.email() }),
             "statusCheckRollup" => rollup(state, repo, sha).into(),
             _ => return None,

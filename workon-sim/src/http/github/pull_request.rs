@@ -4,7 +4,7 @@ use workon_core::facts::{Mergeable, PrState};
 
 use super::{
     checks::rollup,
-    conversation::{actor, comment, review, thread},
+    conversation::{actor, comment, happening, request, review, thread},
     objects::{commit, reference},
     time,
 };
@@ -70,6 +70,13 @@ pub(super) fn pull_request(state: &State, key: PrKey) -> Object<'_> {
             "comments" => connection("IssueCommentConnection", &pr.comments, args, comment).into(),
             "reviews" => {
                 connection("PullRequestReviewConnection", &pr.reviews, args, |it| review(repo, it))
+                    .into()
+            }
+            "reviewRequests" => {
+                connection("ReviewRequestConnection", &pr.requested, args, request).into()
+            }
+            "timelineItems" => {
+                connection("PullRequestTimelineItemsConnection", &pr.timeline, args, happening)
                     .into()
             }
             "reviewThreads" => {

@@ -8,9 +8,9 @@ use axum::{
 };
 use serde_json::{Value, json};
 use workon_core::{
-    facts::{Evidence, PrState},
+    facts::{Evidence, PrState, Reviewer},
     id::{Branch, CheckId, CommentId, Digest, FeedbackKey, FeedbackKind, RunId},
-    ports::{ErrorKind, NewPr, PortError, Rerun},
+    ports::{ErrorKind, NewPr, Pinned, PortError, Rerun},
 };
 
 use super::{conversation::REACTIONS, objects::find_pr, time};
@@ -21,7 +21,7 @@ use crate::{
         graph::text,
         route::{Charged, DOWNLOAD_PATH, Request, message, reply, with_header},
     },
-    state::{PostState, Pr, RepoState, State, check_length},
+    state::{PostState, Pr, PrKey, RepoState, State, account, check_length},
 };
 
 pub(super) fn answer(site: &Site, request: &Request) -> Charged {
@@ -157,9 +157,31 @@ fn write(
         ["issues", "comments", id, "reactions"] => {
             let key = FeedbackKey { kind: FeedbackKind::Issue, id: CommentId(id.parse().ok()?) };
             let (reaction, ..) = REACTIONS.into_iter().find(|it| body["content"] == it.2)?;
+            let now = state.second();
             let post = state.repos[repo].prs.iter_mut().find_map(|pr| pr.post(key).ok())?;
-            post.react(ROBOT, reaction);
+            post.react(ROBOT, reaction, now);
             Ok(json!({ "content": body["content"] }))
+        }
+        ["issues", "comments", id] => {
+            let id = CommentId(id.parse().ok()?);
+            let has_it = |pr: &&Pr| pr.comments.iter().any(|post| post.id == id);
+            let number = state.repos[repo].prs.iter().find(has_it)?.number;
+            state.edit_comment(PrKey { repo, number }, id, markdown).map(|()| json!({ "id": id }))
+        }
+        ["pulls", number, "requested_reviewers"] => {
+            let reviewer = match body["team_reviewers"][0].as_str() {
+                Some(slug) => Reviewer::Team(slug.to_owned()),
+                None => Reviewer::Account(account(body["reviewers"][0].as_str()?)?),
+            };
+            state.request_review(find_pr(state, repo, number)?, &reviewer).map(|()| json!({}))
+        }
+        ["pulls", number, "merge"] => {
+            let (pr, head) = (find_pr(state, repo, number)?, text(&body["sha"]).parse().ok()?);
+            return Some(Ok(match state.land(pr, &head, false) {
+                Ok(Pinned::Done) => reply(200, json!({ "merged": true })),
+                Ok(Pinned::Moved) => message(409, "Head branch was modified."),
+                Err(refusal) => message(405, &refusal.message),
+            }));
         }
         ["actions", "runs", id, "rerun-failed-jobs"] => {
             state.rerun(repo, RunId(id.parse().ok()?)).and_then(|rerun| match rerun {

@@ -124,6 +124,8 @@ fn user(state: &State, name: &str) -> Value {
     json!({
         "id": state::user(name).id,
         "name": name,
+        "displayName": name,
+        "email": state::email(name),
         "isMe": name == ROBOT,
         "app": false,
         "guest": !state.members.contains(name),

@@ -33,7 +33,7 @@ async fn idle_polls_are_free_and_queries_cost_by_the_formula() -> Outcome {
     github.pulses(&slug, &Vec::from_iter((1..=100).map(PrNumber))).await?;
     let costs: Vec<_> =
         server.traffic().exchanges().into_iter().map(|it| (it.name, it.cost)).collect();
-    assert_eq!(costs, [("Snapshot".into(), 1), ("Pulses".into(), 2)]);
+    assert_eq!(costs, [("Snapshot".into(), 1), ("Pulses".into(), 3)]);
     Ok(())
 }
 
