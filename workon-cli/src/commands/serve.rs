@@ -1,8 +1,13 @@
 //! `workon serve`.
 
-use std::process::ExitCode;
+use std::{
+    io::{IsTerminal as _, stderr},
+    net::SocketAddr,
+    process::ExitCode,
+};
 
 use tokio::net::TcpListener;
+use workon::{Workon, server::DashboardKey};
 
 use crate::{
     app::{App, Reach, Result},
@@ -17,6 +22,7 @@ pub async fn run(app: &App) -> Result {
         format!("cannot listen on {address}: {error}; set serve.listen to another address")
     })?;
     say(format_args!("workon is serving on http://{}", listener.local_addr()?));
+    say_how_to_unlock(workon, listener.local_addr()?);
     if config.secrets.linear_api_key.is_none() {
         say("LINEAR_API_KEY is not set, so only pull requests without a ticket are driven.");
     }
@@ -24,9 +30,26 @@ pub async fn run(app: &App) -> Result {
         say(format_args!("No agent can run: {error}"));
     }
 
+    let routes = workon::server::routes(workon).into_make_service_with_connect_info::<SocketAddr>();
     tokio::select! {
         () = workon.driver().serve() => {}
-        result = axum::serve(listener, workon::server::routes(workon)) => result?,
+        result = axum::serve(listener, routes) => result?,
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn say_how_to_unlock(workon: &Workon, address: SocketAddr) {
+    let host = match address.ip() {
+        ip if ip.is_loopback() => address.to_string(),
+        ip if ip.is_unspecified() => format!("localhost:{}", address.port()),
+        _ => return,
+    };
+    // The routes report a key that cannot be read.
+    let Ok(key) = DashboardKey::of(workon) else { return };
+    // Anything but a terminal may be a log that the agent can read.
+    if stderr().is_terminal() {
+        say(format_args!("Open the dashboard: {}", key.link(&format!("http://{host}"))));
+    } else {
+        say(format_args!("The key to the dashboard's buttons is in {}", key.path().display()));
+    }
 }

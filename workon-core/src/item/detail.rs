@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, Item, JobStage, Status, Wait};
+use super::{Cause, Control, Item, JobStage, Status, Wait};
 use crate::{
     Timestamp,
     decide::Scene,
@@ -57,6 +57,8 @@ pub enum Party {
     Queue,
     /// The clock, or some other thing that nobody need do anything about.
     Time,
+    /// Whoever opened its pull request, on which workon only reports.
+    Author,
     /// It has ended.
     Nobody,
 }
@@ -177,13 +179,15 @@ fn state(check: &Check) -> CheckState {
 }
 
 impl Item {
-    fn party(&self, stopped: bool) -> Party {
+    fn party(&self, control: &Control) -> Party {
+        let read_only = self.pr.as_ref().is_some_and(|pr| !pr.ours) && !control.may_fix;
         match (self.attention.wait, &self.job) {
             _ if self.is_torn_down() => Party::Nobody,
-            _ if stopped => Party::Person,
+            _ if control.stopped.is_some() => Party::Person,
             (Wait::Nothing, Some(job)) if job.stage == JobStage::Running => Party::Agent,
             (Wait::Nothing, Some(_)) => Party::Workon,
             _ if !self.blocks.is_empty() => Party::Person,
+            (Wait::Person, _) if read_only => Party::Author,
             (Wait::Person, _) => Party::Person,
             (Wait::Nothing, None) => Party::Workon,
             (Wait::Ci, _) => Party::Ci,
@@ -199,7 +203,7 @@ impl From<Record> for Detail {
         item.obey(control);
         let glance = item.pr.as_mut().and_then(|pr| pr.glance.take());
         Self {
-            party: item.party(control.stopped.is_some()),
+            party: item.party(control),
             blocks: item.blocks.iter().map(|(cause, it)| (*cause, it.summary.clone())).collect(),
             branch: item.branch.clone(),
             base: item.base.clone(),

@@ -1,5 +1,6 @@
 //! The daemon's HTTP routes, for `workon serve` or your own axum app.
 
+mod dashboard;
 mod metrics;
 mod webhooks;
 
@@ -10,6 +11,7 @@ use axum::{
     routing::{get, post},
 };
 
+pub use self::dashboard::{Banner, DashboardKey};
 use crate::Workon;
 
 /// The routes that go with [`Driver::serve`](crate::Driver::serve), which must be running too.
@@ -19,13 +21,29 @@ use crate::Workon;
 /// | `POST /webhooks/github`, `/webhooks/linear` | 401 unless signed; 200 only once stored |
 /// | `GET /healthz` | 200 once the first poll is done, while the store works |
 /// | `GET /metrics` | Prometheus text |
-pub fn routes<S>(workon: &Workon) -> Router<S> {
+/// | `GET /`, `/items/{id}`, `/api/items` | the dashboard and its JSON |
+///
+/// They may be nested under any prefix. The dashboard can be read without `WORKON_SERVE_TOKEN`
+/// only by a peer that is known to be on loopback, so serve the app
+/// [with connect info](Router::into_make_service_with_connect_info), or else every caller needs the
+/// token. This makes the [`DashboardKey`] if there is none, and within a runtime it starts a task
+/// that samples the API quotas until the routes are dropped.
+///
+/// ```no_run
+/// # async fn example(workon: workon::Workon) -> std::io::Result<()> {
+/// let app = axum::Router::new().nest("/workon", workon::server::routes(&workon));
+/// let app = app.into_make_service_with_connect_info::<std::net::SocketAddr>();
+/// axum::serve(tokio::net::TcpListener::bind("127.0.0.1:8080").await?, app).await
+/// # }
+/// ```
+pub fn routes<S: Clone + Send + Sync + 'static>(workon: &Workon) -> Router<S> {
     Router::new()
         .route("/webhooks/github", post(webhooks::github))
         .route("/webhooks/linear", post(webhooks::linear))
         .route("/healthz", get(health))
         .route("/metrics", get(metrics::render))
         .with_state(workon.clone())
+        .merge(dashboard::routes(workon))
 }
 
 async fn health(State(workon): State<Workon>) -> (StatusCode, &'static str) {

@@ -1,0 +1,107 @@
+//! A line for each item and a sum for each day, kept up to date from what changed in the store.
+
+use std::collections::BTreeMap;
+
+use chrono::{Days, NaiveDate, NaiveTime, TimeDelta};
+use workon_core::{
+    Engine, Timestamp,
+    id::ItemId,
+    item::{CheckState, Detail, Party, Status},
+    ports::{PortResult, Record, Revision, Usage},
+};
+
+use super::words::{self, Mood};
+
+const PAGE: usize = 200;
+/// How many days of spending are kept, today included.
+pub(super) const DAYS: u64 = 14;
+/// How long after its end a run may be stored.
+const LATE: TimeDelta = TimeDelta::hours(1);
+
+#[derive(Default)]
+pub(super) struct Index {
+    seen: Revision,
+    /// Shorter ids come first, which puts ENG-9 before ENG-10.
+    rows: BTreeMap<(usize, ItemId), Row>,
+    /// By day in UTC.
+    pub spend: BTreeMap<NaiveDate, Usage>,
+    /// The revision and the time that `spend` is as of.
+    summed: (Revision, Timestamp),
+}
+
+/// What the overview shows of an item.
+pub(super) struct Row {
+    pub status: Status,
+    pub party: Party,
+    pub revision: Revision,
+    /// The state of its worst check, and how many are in that state.
+    pub checks: Option<(CheckState, usize)>,
+    pub feedback: usize,
+    /// What a search looks in, in lower case.
+    haystack: String,
+}
+
+impl Index {
+    pub async fn catch_up(&mut self, engine: &Engine) -> PortResult<()> {
+        let (store, now) = (&engine.ports().store, engine.ports().clock.now());
+        loop {
+            let page = store.changed(self.seen, PAGE).await?;
+            let Some(last) = page.last() else { break };
+            self.seen = last.revision;
+            for row in page.into_iter().map(Row::from) {
+                self.rows.insert((row.status.id.as_str().len(), row.status.id.clone()), row);
+            }
+        }
+        let statuses: Vec<_> = self.rows.values_mut().map(|row| &mut row.status).collect();
+        engine.mark_orphans(statuses).await?;
+
+        let first = now.date_naive() - Days::new(DAYS - 1);
+        if self.summed.0 != self.seen {
+            let from = (self.summed.1 - LATE).date_naive().max(first);
+            let runs = store.runs(None, from.and_time(NaiveTime::MIN).and_utc()).await?;
+            self.spend.retain(|day, _| (first..from).contains(day));
+            for run in runs {
+                *self.spend.entry(run.at.date_naive()).or_default() += run.usage;
+            }
+            self.summed = (self.seen, now);
+        }
+        Ok(())
+    }
+
+    pub fn rows(&self) -> impl ExactSizeIterator<Item = &Row> {
+        self.rows.values()
+    }
+}
+
+impl Row {
+    pub fn mood(&self) -> Mood {
+        Mood::of(&self.status, self.party)
+    }
+
+    /// Whether it has all of these lower-case words.
+    pub fn matches(&self, words: &[&str]) -> bool {
+        words.iter().all(|word| self.haystack.contains(word))
+    }
+}
+
+impl From<Record> for Row {
+    fn from(record: Record) -> Self {
+        let revision = record.revision;
+        let Detail { status, party, glance, .. } = record.into();
+        let all = glance.as_ref().map_or(&[][..], |glance| &glance.checks);
+        let count = |state| all.iter().filter(|check| check.state == state).count();
+        let checks = all.first().map(|worst| (worst.state, count(worst.state)));
+        let haystack = [
+            &status.name,
+            status.title.as_deref().unwrap_or_default(),
+            &words::pr(&status),
+            &words::spaced(&status.stage),
+            status.owner.as_str(),
+            &status.waiting_on,
+            &Mood::of(&status, party).label(&status),
+        ];
+        let haystack = haystack.join("\n").to_lowercase();
+        let feedback = glance.map_or(0, |it| it.feedback.len() + it.more_feedback);
+        Self { status, party, revision, checks, feedback, haystack }
+    }
+}

@@ -1,0 +1,131 @@
+//! One item's page, and its buttons.
+
+use std::sync::Arc;
+
+use askama::Template;
+use axum::{
+    Extension,
+    extract::{Path, Query, State},
+    http::StatusCode,
+    response::{Redirect, Response},
+};
+use serde::Deserialize;
+use workon_core::{
+    Engine, Timestamp,
+    id::ItemId,
+    item::{Detail, Status},
+    log::LogEntry,
+    target::Target,
+};
+
+use super::{
+    Shared, overview,
+    page::{Problem, Visit},
+    transcript::{self, Excerpt, Run},
+    words::{self, Mood},
+};
+
+/// The most log entries, and the most runs, on the page.
+const MOST: usize = 200;
+
+#[derive(Template)]
+#[template(path = "item.html")]
+struct Page<'a> {
+    visit: &'a Visit,
+    alerts: Vec<String>,
+    detail: &'a Detail,
+    status: &'a Status,
+    mood: Mood,
+    /// Newest first.
+    log: Vec<LogEntry>,
+    earlier: usize,
+    runs: Vec<Run>,
+    has_transcript: bool,
+    excerpt: Option<Arc<Excerpt>>,
+}
+
+/// Which transcript to show, and which page of it. By default, the end of the newest.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Choice {
+    run: Option<String>,
+    page: usize,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Button {
+    Stop,
+    Resume,
+}
+
+pub(super) async fn show(
+    State(dashboard): Shared,
+    Extension(visit): Extension<Visit>,
+    Path(id): Path<ItemId>,
+    Query(choice): Query<Choice>,
+) -> Result<Response, Problem> {
+    let (workon, engine) = (&dashboard.workon, dashboard.workon.engine());
+    let store = &engine.ports().store;
+    let mut detail = detail(engine, &id).await?;
+    engine.mark_orphans([&mut detail.status]).await?;
+    let log = store.log(&id).await?;
+
+    let files = workon.transcripts(&id).await?;
+    let mut runs = transcript::runs(store.runs(Some(&id), Timestamp::default()).await?, &files);
+    runs.truncate(MOST);
+    let chosen = files.iter().rfind(|file| choice.run.as_ref().is_none_or(|run| *run == file.id));
+    let excerpt = match chosen.filter(|_| visit.may_operate()) {
+        Some(file) => Some(dashboard.excerpts.get(workon, &id, file, choice.page).await?),
+        None => None,
+    };
+
+    visit.show(&Page {
+        visit: &visit,
+        alerts: overview::alerts(workon).await?,
+        detail: &detail,
+        status: &detail.status,
+        mood: Mood::of(&detail.status, detail.party),
+        earlier: log.len().saturating_sub(MOST),
+        log: log.into_iter().rev().take(MOST).collect(),
+        runs,
+        has_transcript: chosen.is_some(),
+        excerpt,
+    })
+}
+
+pub(super) async fn press(
+    State(dashboard): Shared,
+    Extension(visit): Extension<Visit>,
+    Path((id, button)): Path<(ItemId, Button)>,
+) -> Result<Redirect, Problem> {
+    let engine = dashboard.workon.engine();
+    let target: Target = detail(engine, &id).await?.status.name.parse().map_err(|_| unknown())?;
+    match button {
+        Button::Stop => engine.stop(&target).await?,
+        Button::Resume => engine.resume(&target).await?,
+    };
+    Ok(visit.redirect(&format!("items/{id}")))
+}
+
+async fn detail(engine: &Engine, id: &ItemId) -> Result<Detail, Problem> {
+    engine.ports().store.get(id).await?.map(Detail::from).ok_or_else(unknown)
+}
+
+fn unknown() -> Problem {
+    Problem(StatusCode::NOT_FOUND, "no such item is tracked".into())
+}
+
+impl Page<'_> {
+    fn can_stop(&self) -> bool {
+        self.mood != Mood::Over && !self.status.stopped
+    }
+
+    fn can_resume(&self) -> bool {
+        self.mood != Mood::Over && (self.status.stopped || self.status.blocked.is_some())
+    }
+
+    fn is_shown(&self, run: &str) -> bool {
+        self.excerpt.as_ref().is_some_and(|excerpt| excerpt.file.id == run)
+    }
+}

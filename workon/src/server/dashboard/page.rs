@@ -1,0 +1,141 @@
+//! What every request and every answer of the dashboard goes through.
+
+use std::io;
+
+use askama::Template;
+use axum::{
+    extract::{OriginalUri, Request, State},
+    http::{
+        HeaderValue, StatusCode,
+        header::{ETAG, IF_NONE_MATCH},
+        request::Parts,
+    },
+    middleware::Next,
+    response::{Html, IntoResponse, Redirect, Response},
+};
+use workon_core::{Refusal, id::Digest, ports::PortError};
+
+use super::{
+    Shared,
+    access::{self, Access},
+};
+
+const HEADERS: [(&str, &str); 7] = [
+    (
+        "content-security-policy",
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+         connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    ),
+    ("x-frame-options", "DENY"),
+    ("x-content-type-options", "nosniff"),
+    ("cross-origin-resource-policy", "same-origin"),
+    ("cross-origin-opener-policy", "same-origin"),
+    ("referrer-policy", "same-origin"),
+    ("cache-control", "no-store"),
+];
+
+/// A line for the top of every page. Add it to the routes as an [`axum::Extension`] layer.
+#[derive(Clone, Debug)]
+pub struct Banner(pub String);
+
+/// What a page needs to know of its request.
+#[derive(Clone)]
+pub(super) struct Visit {
+    /// The way from this page to where the routes are mounted, ending in a slash.
+    pub root: String,
+    pub local: bool,
+    pub access: Access,
+    pub has_token: bool,
+    pub banner: Option<String>,
+    /// The version of the page that the browser shows now.
+    shown: Option<HeaderValue>,
+}
+
+impl Visit {
+    pub fn may_operate(&self) -> bool {
+        self.access == Access::Operate
+    }
+
+    /// Answers with the page, or with 304 if the browser shows it already.
+    pub fn show(&self, page: &impl Template) -> Result<Response, Problem> {
+        let html = page.render()?;
+        let tag = format!("\"{}\"", Digest::of([&html]));
+        Ok(match self.shown.as_ref().is_some_and(|shown| *shown == tag) {
+            true => (StatusCode::NOT_MODIFIED, [(ETAG, tag)]).into_response(),
+            false => ([(ETAG, tag)], Html(html)).into_response(),
+        })
+    }
+
+    pub fn redirect(&self, path: &str) -> Redirect {
+        Redirect::to(&format!("{}{path}", self.root))
+    }
+}
+
+pub(super) async fn receive(State(dashboard): Shared, request: Request, next: Next) -> Response {
+    let (mut parts, body) = request.into_parts();
+    let mut response = if access::is_cross_site(&parts) {
+        Problem(StatusCode::FORBIDDEN, "another site may not use this dashboard".into())
+            .into_response()
+    } else {
+        let local = access::is_local(&parts);
+        let visit = Visit {
+            root: root(&parts),
+            local,
+            access: dashboard.gate.access(&parts.headers, local),
+            has_token: dashboard.gate.has_token(),
+            banner: parts.extensions.get::<Banner>().map(|banner| banner.0.clone()),
+            shown: parts.headers.get(IF_NONE_MATCH).cloned(),
+        };
+        parts.extensions.insert(visit);
+        next.run(Request::from_parts(parts, body)).await
+    };
+    for (name, value) in HEADERS {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
+    response
+}
+
+/// Links are relative, so that they hold under any prefix, even one that a proxy strips.
+fn root(request: &Parts) -> String {
+    let whole = request.extensions.get::<OriginalUri>().map_or(&request.uri, |uri| &uri.0);
+    match (request.uri.path(), whole.path().rsplit('/').next()) {
+        ("/", Some(last)) if !last.is_empty() => format!("./{last}/"),
+        (path, _) => format!("./{}", "../".repeat(path.matches('/').count().saturating_sub(1))),
+    }
+}
+
+/// Why a request was not carried out, as plain text.
+pub(super) struct Problem(pub StatusCode, pub String);
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        (self.0, self.1 + "\n").into_response()
+    }
+}
+
+impl From<PortError> for Problem {
+    fn from(error: PortError) -> Self {
+        Self(StatusCode::SERVICE_UNAVAILABLE, error.to_string())
+    }
+}
+
+impl From<Refusal> for Problem {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::Store(error) => error.into(),
+            refusal => Self(StatusCode::CONFLICT, refusal.to_string()),
+        }
+    }
+}
+
+impl From<io::Error> for Problem {
+    fn from(error: io::Error) -> Self {
+        Self(StatusCode::INTERNAL_SERVER_ERROR, format!("cannot read a transcript: {error}"))
+    }
+}
+
+impl From<askama::Error> for Problem {
+    fn from(error: askama::Error) -> Self {
+        Self(StatusCode::INTERNAL_SERVER_ERROR, format!("cannot make the page: {error}"))
+    }
+}
