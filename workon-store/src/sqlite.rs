@@ -40,8 +40,10 @@ pub(crate) async fn connect(path: &Path) -> Result<AnyConnection> {
     let options: AnyConnectOptions = format!("sqlite:{escaped}").parse()?;
     let mut db = options.disable_statement_logging().connect().await?;
     // Without `fullfsync`, macOS leaves a commit in the drive's cache.
+    // The first process to connect reads all of a log that was left, so the log is kept short.
     let settings = format!(
-        "PRAGMA busy_timeout = {}; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 8388608",
+        "PRAGMA busy_timeout = {}; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 8388608; \
+         PRAGMA wal_autocheckpoint = 256",
         LOCK_WAIT.as_millis()
     );
     db.execute(AssertSqlSafe(settings)).await?;
