@@ -17,7 +17,7 @@ pub enum Error {
     #[error("there is nowhere to keep workon's state; set WORKON_HOME or HOME")]
     NoHome,
     /// A file or folder that the config names cannot be used.
-    #[error("cannot use {} ({setting}): {source}", path.display())]
+    #[error("cannot use {}: {source}; mend that, or set {setting} to another path", path.display())]
     File {
         /// The setting that names it.
         setting: &'static str,

@@ -269,7 +269,7 @@ impl Session<'_> {
             }
         }
         if !self.is_stored() {
-            self.log(LogKind::Info, "tracked");
+            self.log(LogKind::Info, "started tracking it");
         }
         self.admitted = true;
         Ok(Outcome::Acted.because("tracked"))

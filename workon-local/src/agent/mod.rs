@@ -93,7 +93,11 @@ impl LocalAgent {
             (kind, Some(program)) => env
                 .which(program)
                 .map(|path| (kind.unwrap_or_else(|| kind_of(&path)), path))
-                .ok_or_else(|| format!("agent.command: {program:?} is no program that can be run")),
+                .ok_or_else(|| {
+                    format!(
+                        "cannot find a program {program:?}; install it, or correct agent.command"
+                    )
+                }),
         };
         found.map_err(PortError::misconfigured)
     }

@@ -12,7 +12,7 @@ use workon_core::{redact::Redactor, text::markdown::one_line};
 #[non_exhaustive]
 pub enum ConfigError {
     /// The file could not be read.
-    #[error("cannot read the config {}; check it, or the path in --config or WORKON_CONFIG", file.display())]
+    #[error("cannot read the config {}: {source}; check it, or the path in --config or WORKON_CONFIG", file.display())]
     Unreadable {
         /// The file.
         file: PathBuf,

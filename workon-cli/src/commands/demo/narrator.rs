@@ -11,7 +11,7 @@ use clap::builder::styling::{AnsiColor, Style};
 
 use crate::output::{print, say};
 
-const BEAT: Duration = Duration::from_millis(160);
+const BEAT: Duration = Duration::from_millis(135);
 const NAME_WIDTH: usize = 8;
 
 /// Someone in a story.

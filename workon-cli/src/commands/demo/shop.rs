@@ -50,7 +50,7 @@ const DISCOUNTED: &str = "crate::discount::apply(&self.code, self.prices.iter().
 const SHIPPING: &str = " + 495";
 
 pub const NETWORK_LOG: &str = "\
-error: failed to download from `https://static.crates.io/crates/serde`
+error: failed to download `serde`
   [56] Failure when receiving data from the peer (Connection reset by peer)";
 
 const TEST_LOG: &str = "\
@@ -60,7 +60,8 @@ assertion `left == right` failed: left: 2000, right: 1800";
 /// The shop before the story. Each push starts its check, which runs until the story ends it.
 pub fn world() -> World {
     let world = World::live();
-    let manifest = "[package]\nname = \"shop\"\nedition = \"2024\"\n";
+    let manifest =
+        "[package]\nname = \"shop\"\nedition = \"2024\"\n\n[dependencies]\nserde = \"1\"\n";
     let files = [("Cargo.toml", manifest), ("src/lib.rs", LIB_RS), (CART, CART_RS)];
     world.repo().commit("main", &files, "bo");
     world.repo().require_checks(&[CHECK]).ci(|build| match build.branch.as_str() {
