@@ -101,6 +101,10 @@ opaque! {
     ItemId;
     /// The tracker's permanent id of a ticket. It outlasts a move to another team.
     TicketId;
+    /// The tracker's id of a project.
+    ProjectId;
+    /// The tracker's id of a project's milestone.
+    MilestoneId;
     /// The tracker's id of a user.
     UserId;
     /// The tracker's id of a workflow state.

@@ -20,6 +20,7 @@ mod notice;
 pub mod outcome;
 pub mod policy;
 pub mod ports;
+pub mod project;
 pub mod redact;
 pub mod rules;
 pub mod target;

@@ -330,11 +330,11 @@ impl<'d> Turn<'d> {
     async fn wind_down(mut self) {
         self.plan.interrupt_looks();
         let mut looks = self.plan.looks_under_way();
-        looks -= self.findings.iter().filter(|it| matches!(it, Finding::Looked { .. })).count();
+        looks -= self.findings.iter().filter(|it| it.held_claims()).count();
         while looks > 0
             && let Some(done) = self.tasks.join_next().await
         {
-            looks -= usize::from(matches!(done, Ok(Finding::Looked { .. }) | Err(_)));
+            looks -= usize::from(done.ok().is_none_or(|it| it.held_claims()));
         }
     }
 }

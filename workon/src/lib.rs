@@ -39,6 +39,6 @@ pub use error::Error;
 pub use transcripts::{EntryKind, TranscriptEntry, TranscriptFile};
 pub use workon_core::{
     Engine, Look, Notice, Refusal, Routes, Timestamp, WatchOptions, Watching, event, facts, id,
-    item, log, outcome, policy, ports, redact, target, watch,
+    item, log, outcome, policy, ports, project, redact, target, watch,
 };
 pub use workon_http::{Settings as HttpSettings, SystemClock};

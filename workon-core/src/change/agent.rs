@@ -6,13 +6,14 @@ use serde::{Deserialize, Serialize};
 
 use super::{Next, RETRY, workspace};
 use crate::{
-    Timestamp,
+    Engine, Timestamp,
     engine::{Errand, Fault, Handled, LEASE, Session},
     id::Digest,
     item::{Cause, Job, JobStage, Work},
     log::LogKind,
     outcome::{Noop, Outcome, Report},
-    ports::{Ending, PortResult, Progress, Reply, RunRecord, Task, Verdict},
+    ports::{Ending, Lease, PortResult, Progress, Reply, RunRecord, Task, Verdict},
+    project,
     text::{
         self, count,
         escalation::Escalation,
@@ -24,11 +25,11 @@ use crate::{
 
 pub(crate) const PAUSE: &str = "agent-pause";
 pub(crate) const SLOTS: &str = "agent/";
-const MAX_FAILURES: u32 = 3;
+pub(crate) const MAX_FAILURES: u32 = 3;
 const SHORTEST_PAUSE: Duration = Duration::from_secs(5 * 60);
 /// Usage limits last a week at most, so a later time is a mistake.
 const LONGEST_PAUSE: Duration = Duration::from_secs(7 * 24 * 3600);
-const DAY: Duration = Duration::from_secs(24 * 3600);
+pub(crate) const DAY: Duration = Duration::from_secs(24 * 3600);
 const SLOT_RETRY: Duration = Duration::from_millis(500);
 const MAX_VERDICT_TEXT: usize = 32 << 10;
 
@@ -48,10 +49,10 @@ pub(super) enum Setback {
 
 /// The report to give while all agent work is paused, by a usage limit or by the day's cost.
 pub(crate) async fn paused(s: &mut Session<'_>) -> Result<Option<Report>, Fault> {
-    if let Some(pause) = stored_pause(s).await?.filter(|pause| pause.until > s.now()) {
+    if let Some(pause) = s.engine.stored_pause().await?.filter(|pause| pause.until > s.now()) {
         return Ok(Some(Noop::UsageLimit.because(pause.reason).until(pause.until)));
     }
-    match over_daily_cap(s).await? {
+    match s.engine.over_daily_cap().await? {
         Some(reason) => pause(s, reason, None).await.map(Some),
         None => Ok(None),
     }
@@ -86,11 +87,9 @@ pub(crate) async fn clear_to_run(
 /// Waits for one of the agent slots. An impatient tick gets a report instead.
 pub(crate) async fn take_slot(s: &Session<'_>) -> PortResult<Option<Report>> {
     while !s.has_slot() {
-        for slot in 0..s.policy.max_parallel {
-            if let Some(lease) = s.ports.store.claim(&format!("{SLOTS}{slot}"), LEASE).await? {
-                s.hold_slot(lease);
-                return Ok(None);
-            }
+        if let Some(lease) = s.engine.claim_slot().await? {
+            s.hold_slot(lease);
+            break;
         }
         if matches!(s.errand, Errand::Tick(look) if look.impatient) {
             return Ok(Some(Noop::Busy.because("every agent slot is taken")));
@@ -136,6 +135,7 @@ pub(super) async fn ask(
     let result = match run.ending {
         Ending::Done(verdict) => Ok(tidy(verdict, &job.work, clean)),
         Ending::NeedsHuman(why) => Err(Setback::NeedsHuman(clean(&why))),
+        Ending::Reviewed(review) => Err(Setback::NeedsHuman(clean(&review.summary))),
         Ending::Failed(why) => {
             *s.item.budgets.agent_failures.entry(cause).or_default() += 1;
             return Ok(Err(Setback::Failed(clean(&why))));
@@ -161,9 +161,7 @@ pub(super) async fn ask(
 pub(super) async fn keep(s: &mut Session<'_>, job: &Job, stage: JobStage) -> Result<Next, Fault> {
     s.item.job = Some(Job { stage: stage.clone(), ..job.clone() });
     s.save().await?;
-    if stored_pause(s).await?.is_some_and(|pause| pause.until <= s.now()) {
-        s.ports.store.set_value(PAUSE, None).await?;
-    }
+    s.engine.end_pause().await?;
     Ok(Next::Stage(stage))
 }
 
@@ -254,33 +252,70 @@ fn failures(s: &Session<'_>, cause: Cause) -> u32 {
     s.item.budgets.agent_failures.get(&cause).copied().unwrap_or(0)
 }
 
-async fn over_daily_cap(s: &Session<'_>) -> PortResult<Option<String>> {
-    let Some(cap) = s.policy.limits.usd_per_day else { return Ok(None) };
-    let runs = s.ports.store.runs(None, s.now() - DAY).await?;
-    let (usd, runs) =
-        (runs.iter().fold(0.0, |sum, run| sum + run.usage.usd), count(runs.len(), "agent run"));
-    Ok((usd >= cap)
-        .then(|| format!("{runs} cost ${usd:.2} in 24 hours, and limits.usd_per_day is ${cap:.2}")))
-}
+impl Engine {
+    pub(crate) async fn claim_slot(&self) -> PortResult<Option<Lease>> {
+        for slot in 0..self.policy().max_parallel {
+            if let Some(lease) = self.ports().store.claim(&format!("{SLOTS}{slot}"), LEASE).await? {
+                return Ok(Some(lease));
+            }
+        }
+        Ok(None)
+    }
 
-async fn stored_pause(s: &Session<'_>) -> PortResult<Option<Pause>> {
-    let stored = s.ports.store.value(PAUSE).await?;
-    Ok(stored.and_then(|json| serde_json::from_str(&json).ok()))
+    pub(crate) async fn over_daily_cap(&self) -> PortResult<Option<String>> {
+        let Some(cap) = self.policy().limits.usd_per_day else { return Ok(None) };
+        let since = self.ports().clock.now() - DAY;
+        let mut costs = project::recent_costs(self, since).await?;
+        costs.extend(self.ports().store.runs(None, since).await?.iter().map(|run| run.usage.usd));
+        let (usd, runs) =
+            (costs.iter().fold(0.0, |sum, usd| sum + usd), count(costs.len(), "agent run"));
+        Ok((usd >= cap).then(|| {
+            format!("{runs} cost ${usd:.2} in 24 hours, and limits.usd_per_day is ${cap:.2}")
+        }))
+    }
+
+    async fn stored_pause(&self) -> PortResult<Option<Pause>> {
+        let stored = self.ports().store.value(PAUSE).await?;
+        Ok(stored.and_then(|json| serde_json::from_str(&json).ok()))
+    }
+
+    pub(crate) async fn is_paused(&self) -> PortResult<bool> {
+        Ok(self.stored_pause().await?.is_some_and(|pause| pause.until > self.ports().clock.now()))
+    }
+
+    /// Forgets a pause that is over, now that a run has got through.
+    pub(crate) async fn end_pause(&self) -> PortResult<()> {
+        if self.stored_pause().await?.is_some_and(|pause| pause.until <= self.ports().clock.now()) {
+            self.ports().store.set_value(PAUSE, None).await?;
+        }
+        Ok(())
+    }
+
+    /// Pauses all agent work. Says until when, and whether that is news.
+    pub(crate) async fn pause(
+        &self,
+        reason: &str,
+        retry_at: Option<Timestamp>,
+    ) -> PortResult<(Timestamp, bool)> {
+        let (now, reason) = (self.ports().clock.now(), text::line(&self.redact(reason)));
+        let until = retry_at.unwrap_or(now).clamp(now + SHORTEST_PAUSE, now + LONGEST_PAUSE);
+        let lock = self.claim_patiently(PAUSE).await?;
+        let paused = async {
+            let is_news = self.stored_pause().await?.is_none();
+            let json = serde_json::json!(Pause { until, reason }).to_string();
+            self.ports().store.set_value(PAUSE, Some(&json)).await.map(|()| (until, is_news))
+        };
+        let paused = paused.await;
+        self.release(&lock).await;
+        paused
+    }
 }
 
 /// Pauses all agent work. Only the item that meets the pause first tells of it.
 async fn pause(s: &mut Session<'_>, reason: String, retry_at: Option<Timestamp>) -> Handled {
-    let (now, reason) = (s.now(), s.line(&reason));
-    let until = retry_at.unwrap_or(now).clamp(now + SHORTEST_PAUSE, now + LONGEST_PAUSE);
-    let lock = s.claim_patiently(PAUSE).await?;
-    let is_news = async {
-        let is_news = stored_pause(s).await?.is_none();
-        let json = serde_json::json!(Pause { until, reason: reason.clone() }).to_string();
-        s.ports.store.set_value(PAUSE, Some(&json)).await.map(|()| is_news)
-    };
-    let is_news = is_news.await;
-    s.engine.release(&lock).await;
-    if is_news? {
+    let reason = s.line(&reason);
+    let (until, is_news) = s.engine.pause(&reason, retry_at).await?;
+    if is_news {
         s.log(LogKind::Block, format!("all agent work is paused: {reason}"));
         let head = s.item.head().map(|head| head.sha.to_string()).unwrap_or_default();
         s.tell(key::notice("paused", &[&head]), text::ticket::paused(&reason, until)).await?;

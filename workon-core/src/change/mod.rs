@@ -10,7 +10,7 @@ mod worktree;
 use std::time::Duration;
 
 use agent::Setback;
-pub(crate) use agent::{PAUSE, SLOTS, clear_to_run, paused, take_slot};
+pub(crate) use agent::{DAY, MAX_FAILURES, PAUSE, SLOTS, clear_to_run, paused, take_slot};
 pub(crate) use worktree::{dismantle, fetch_pr, workspace};
 
 use crate::{

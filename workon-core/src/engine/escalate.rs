@@ -64,7 +64,7 @@ impl Session<'_> {
     /// Sends any message that a failure held back, and lifts the blocks that a person has answered.
     pub async fn hear_answers(&mut self) -> Result<(), Fault> {
         if self.item.blocks.is_empty() {
-            return Ok(());
+            return self.unpark_if_clear().await;
         }
         let said = self.said().await?;
         // A change that is too large stays so until its budget or its size changes.
@@ -80,6 +80,7 @@ impl Session<'_> {
             self.item.budgets.restore(cause);
             self.log(LogKind::Resume, format!("a person answered, which lifts {cause}"));
         }
+        self.unpark_if_clear().await?;
         match self.admitted {
             true => self.send_unsent().await,
             false => Ok(()),

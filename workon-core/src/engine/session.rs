@@ -278,16 +278,6 @@ impl<'e> Session<'e> {
         self.ports.clock.now()
     }
 
-    /// Takes a claim that others hold only for a moment.
-    pub async fn claim_patiently(&self, name: &str) -> PortResult<Lease> {
-        loop {
-            match self.ports.store.claim(name, LEASE).await? {
-                Some(lease) => return Ok(lease),
-                None => self.ports.clock.sleep(LOCK_RETRY).await,
-            }
-        }
-    }
-
     pub fn has_slot(&self) -> bool {
         self.keeper.slot().is_some()
     }
@@ -363,6 +353,21 @@ impl Keeper<'_> {
 }
 
 impl Engine {
+    /// Takes a claim that others hold only for a moment.
+    pub(crate) async fn claim_patiently(&self, name: &str) -> PortResult<Lease> {
+        loop {
+            match self.ports.store.claim(name, LEASE).await? {
+                Some(lease) => return Ok(lease),
+                None => self.ports.clock.sleep(LOCK_RETRY).await,
+            }
+        }
+    }
+
+    /// Why this process may do nothing at all, if so.
+    pub(crate) async fn halt_reason(&self) -> PortResult<Option<String>> {
+        Ok(shutting_down(self).or(self.stop_reason(None).await?))
+    }
+
     /// Frees a claim. One that cannot be freed lapses by itself.
     pub(crate) async fn release(&self, lease: &Lease) {
         if let Err(error) = self.ports.store.release(lease).await {

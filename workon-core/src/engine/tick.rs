@@ -43,6 +43,8 @@ pub struct Look {
     pub impatient: bool,
     /// Ends the tick, and its agent, when cancelled.
     pub interrupt: CancellationToken,
+    /// Only park the ticket, if it waits for a person.
+    pub(crate) park: bool,
 }
 
 impl Look {
@@ -94,6 +96,10 @@ impl Session<'_> {
     pub(super) async fn tick(&mut self, look: &Look) -> Handled {
         if !self.is_stored() {
             return Ok(Outcome::Error.because("it is not tracked"));
+        }
+        if look.park {
+            self.park_ticket().await?;
+            return Ok(self.leave_untouched(Outcome::Acted.because("its ticket is parked")));
         }
         let mine = self.policy.owner.as_ref() == Some(&self.control.owner);
         let not_mine = Noop::NotOwner.because(format!("it is {:?}'s", self.control.owner.as_str()));
@@ -270,7 +276,7 @@ impl Session<'_> {
     /// Takes one of the repository's builds, if it has one to spare.
     async fn build_turn(&mut self, look: &Look) -> Result<bool, Fault> {
         let (repo, most, store) = (self.repo()?, self.repo_policy()?.max_builds, &self.ports.store);
-        let lock = self.claim_patiently(&format!("builds/{}", repo.id)).await?;
+        let lock = self.engine.claim_patiently(&format!("builds/{}", repo.id)).await?;
         let result = async {
             let (now, timeout) = (self.now(), self.policy.ci.timeout);
             let others = store.building(&repo.id).await?.into_iter().filter(|other| {

@@ -4,6 +4,7 @@ mod changes;
 mod checks;
 mod conversation;
 mod pr;
+mod project;
 mod ticket;
 mod timeline;
 
@@ -11,5 +12,6 @@ pub use changes::*;
 pub use checks::*;
 pub use conversation::*;
 pub use pr::*;
+pub use project::*;
 pub use ticket::*;
 pub use timeline::*;

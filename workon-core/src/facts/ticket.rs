@@ -52,7 +52,7 @@ pub struct User {
 }
 
 /// One state of a team's workflow.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct WorkflowState {
     /// Its id.
     pub id: StateId,
@@ -65,7 +65,8 @@ pub struct WorkflowState {
 }
 
 /// The tracker's category for a state.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum StateKind {
     /// Triage, backlog, unstarted, or a category that workon does not know.
     Unstarted,

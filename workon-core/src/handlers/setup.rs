@@ -114,6 +114,7 @@ pub(crate) async fn check_ready(s: &mut Session<'_>) -> Result<(), Fault> {
 
 /// Moves the ticket to a role, unless it is there or beyond, or its team has no such state.
 pub(crate) async fn advance(s: &mut Session<'_>, to: Role) -> Result<bool, Fault> {
+    s.unpark().await?;
     let ticket = s.ticket_again().await?;
     let roles = &s.policy.roles;
     if !roles::is_forward(roles.of(&ticket), to) {
@@ -246,7 +247,11 @@ async fn claimable(
     s: &mut Session<'_>,
     opened_pr: bool,
 ) -> Result<Result<TicketUpdate, Report>, Fault> {
+    s.unpark_if_clear().await?;
     let (ticket, setup) = (s.ticket().await?, &s.item.setup);
+    if s.is_parked(&ticket) {
+        return Ok(Ok(TicketUpdate::default()));
+    }
     let standing = Standing { named: setup.named, ours: opened_pr || setup.claiming };
     Ok(roles::claim(&ticket, standing, &s.policy.roles)
         .map_err(|why| Outcome::NotClaimable.because(why)))

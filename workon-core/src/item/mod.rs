@@ -42,6 +42,7 @@ use crate::{
     id::{Branch, Digest, ItemId, PrNumber, RepoId, RepoSlug, TicketId},
     policy::{Policy, RepoPolicy},
     ports::{AgentMemory, Usage},
+    project::Parked,
 };
 
 /// One unit of work. A store keeps it whole, through its `serde` form.
@@ -75,6 +76,8 @@ pub struct Item {
     pub(crate) job: Option<Job>,
     pub(crate) budgets: Budgets,
     pub(crate) blocks: BTreeMap<Cause, Block>,
+    /// Its ticket's move to a parking state, while a block lasts.
+    pub(crate) parking: Option<Parked>,
     /// People's answers to escalations, until an agent has acted on them.
     pub(crate) guidance: BTreeMap<Cause, Vec<String>>,
     pub(crate) memory: Option<AgentMemory>,
@@ -188,6 +191,7 @@ impl Item {
             job: None,
             budgets: Budgets::default(),
             blocks: BTreeMap::new(),
+            parking: None,
             guidance: BTreeMap::new(),
             memory: None,
             usage: Usage::default(),
@@ -246,6 +250,13 @@ impl Item {
         self.building = repo;
     }
 
+    /// Until when its build counts against its repository's `max_builds`.
+    pub(crate) fn building_until(&self, control: &Control, policy: &Policy) -> Option<Timestamp> {
+        let since =
+            self.building_since.filter(|_| self.building.is_some() && control.stopped.is_none());
+        since.map(|since| since + policy.ci.timeout)
+    }
+
     pub(crate) fn start_building(&mut self, now: Timestamp) {
         self.building = self.repo.as_ref().map(|repo| repo.id.clone());
         self.building_since = Some(now);
@@ -264,6 +275,11 @@ impl Item {
     pub(crate) fn repo_policy(&self, policy: &Policy) -> Option<RepoPolicy> {
         let current = self.repo.iter().map(|repo| &repo.slug);
         current.chain(&self.repo_names).find_map(|slug| policy.repo(slug))
+    }
+
+    /// Whether it was resumed since its driver last looked.
+    pub(crate) fn is_resumed(&self, control: &Control) -> bool {
+        self.resumes != control.resumes
     }
 
     /// Takes in what operators have done since its driver last looked. Tells whether it was resumed.

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::PortResult;
 use crate::{
     Timestamp,
+    facts::Health,
     id::{FeedbackKey, ItemId, TicketKey},
 };
 
@@ -66,6 +67,8 @@ pub enum TaskKind {
     ResolveConflicts,
     /// Make the `verify` commands pass.
     FixVerify,
+    /// Judge whether the base branch meets a milestone's goal.
+    ReviewMilestone,
 }
 
 impl fmt::Display for TaskKind {
@@ -111,6 +114,8 @@ pub enum Ending {
     Done(Verdict),
     /// It needs a person, for this reason.
     NeedsHuman(String),
+    /// It reviewed a milestone. A review without gaps may also end in either way above.
+    Reviewed(MilestoneVerdict),
     /// It hit a usage limit, or its login or billing failed. That spends no attempt.
     Unavailable {
         /// What the agent said.
@@ -135,6 +140,26 @@ pub struct Verdict {
     pub replies: Vec<Reply>,
     /// What of the ticket the pull request leaves undone.
     pub remaining: Option<String>,
+}
+
+/// What the agent says about a milestone.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct MilestoneVerdict {
+    /// Whether its goal is met.
+    pub health: Health,
+    /// What the agent found.
+    pub summary: String,
+    /// What the goal needs and the code lacks.
+    pub gaps: Vec<Gap>,
+}
+
+/// Something that a milestone lacks, in the words of a ticket.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Gap {
+    /// The ticket's title.
+    pub title: String,
+    /// Its description.
+    pub description: String,
 }
 
 /// The agent's decision on one piece of feedback.

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use super::PortResult;
+use super::{PortResult, Projects};
 use crate::{
     facts::{Link, Ticket},
     id::{StateId, TicketId, TicketKey, UserId, WriteKey},
@@ -25,6 +25,11 @@ pub trait Tracker: Send + Sync {
 
     /// Attaches a link, unless the ticket has one with that address.
     async fn attach(&self, ticket: &TicketId, link: &Link) -> PortResult<()>;
+
+    /// Its projects, if it has such a thing.
+    fn projects(&self) -> Option<&dyn Projects> {
+        None
+    }
 }
 
 /// A change to a ticket. What is `None` is left alone.

@@ -3,9 +3,11 @@
 pub(crate) mod answers;
 pub(crate) mod base;
 pub(crate) mod bots;
+pub(crate) mod capacity;
 pub mod ci;
 pub mod ci_log;
 pub(crate) mod feedback;
+pub(crate) mod go_ahead;
 pub(crate) mod posts;
 pub(crate) mod reviewers;
 pub(crate) mod roles;

@@ -5,6 +5,7 @@ pub(crate) mod escalation;
 pub mod markdown;
 pub mod naming;
 pub(crate) mod pr;
+pub(crate) mod project;
 pub mod prompt;
 #[cfg(test)]
 mod tests;

@@ -7,7 +7,9 @@ use minijinja::{Environment, UndefinedBehavior, Value, context};
 use super::{
     count,
     markdown::{code, fenced, fit},
-    names, tail,
+    names,
+    project::MilestoneBrief,
+    tail,
 };
 use crate::{
     facts::{PullRequest, Ticket, Voice},
@@ -20,7 +22,7 @@ use crate::{
 /// The most of any one comment, log or file that goes into a prompt.
 const MAX_PIECE: usize = 64 << 10;
 /// The most of all comments together. Feedback beyond it is left for the next run.
-const MAX_PIECES: usize = 400 << 10;
+pub(super) const MAX_PIECES: usize = 400 << 10;
 
 macro_rules! templates {
     ($($name:literal),*) => {
@@ -40,14 +42,15 @@ pub struct Prompts {
 pub struct TemplateError(String);
 
 impl Prompts {
-    /// The built-in templates, by name. Each task's extends `layout.md`.
-    pub const BUILT_IN: [(&str, &str); 6] = templates!(
+    /// The built-in templates, by name. Each task that changes code extends `layout.md`.
+    pub const BUILT_IN: [(&str, &str); 7] = templates!(
         "layout.md",
         "implement.md",
         "address-feedback.md",
         "fix-ci.md",
         "resolve-conflicts.md",
-        "fix-verify.md"
+        "fix-verify.md",
+        "review-milestone.md"
     );
 
     /// Replaces one of the [built-in](Self::BUILT_IN) templates.
@@ -121,6 +124,7 @@ pub(crate) enum Brief {
     FixCi(Vec<Red>),
     ResolveConflicts(Vec<String>),
     FixVerify(CommandFailure),
+    ReviewMilestone(MilestoneBrief),
 }
 
 /// One of the repository's commands that failed, redacted.
@@ -138,6 +142,7 @@ impl Brief {
             Self::FixCi(_) => TaskKind::FixCi,
             Self::ResolveConflicts(_) => TaskKind::ResolveConflicts,
             Self::FixVerify(_) => TaskKind::FixVerify,
+            Self::ReviewMilestone(_) => TaskKind::ReviewMilestone,
         }
     }
 
@@ -154,6 +159,7 @@ impl Brief {
             }
             Self::ResolveConflicts(files) => format!("the conflict in {}", names(files)),
             Self::FixVerify(failure) => format!("the failure of {}", code(&failure.command)),
+            Self::ReviewMilestone(brief) => format!("the review of {}", brief.milestone.name),
         }
     }
 
@@ -215,6 +221,7 @@ impl Brief {
                 context! { checks => reds.iter().map(check).collect::<Value>() }
             }
             Self::ResolveConflicts(files) => context! { files },
+            Self::ReviewMilestone(brief) => brief.values(piece),
             Self::FixVerify(CommandFailure { command, output }) => {
                 context! { command, output => both_ends(output) }
             }

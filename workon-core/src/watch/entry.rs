@@ -40,8 +40,7 @@ pub(super) struct Entry {
     pub blocked: bool,
     pub torn_down: bool,
     stopped: bool,
-    /// The repository whose `max_open_prs` it counts against, as the config names it.
-    pub takes_room_in: Option<RepoSlug>,
+    pub max_builds: Option<usize>,
     pub building_until: Option<Timestamp>,
     pub pr: Option<WatchedPr>,
     pub ticket: Option<(TicketId, Option<Holder>)>,
@@ -123,14 +122,6 @@ impl Entry {
             base_interest: attention.base_interest,
             checks_unsettled: attention.checks_unsettled,
         });
-        // A ticket that is stuck before it has a pull request holds no place.
-        let takes_room = match &item.pr {
-            Some(pr) => pr.ours && !torn_down,
-            None => control.stopped.is_none() && attention.wait != Wait::Person,
-        };
-        let building = item
-            .building_since
-            .filter(|_| item.building_in().is_some() && control.stopped.is_none());
         let ticket = item.ticket.as_ref();
 
         let mut pending = before.map(|before| before.pending).unwrap_or_default();
@@ -146,8 +137,8 @@ impl Entry {
             blocked: !item.blocks.is_empty(),
             torn_down,
             stopped: control.stopped.is_some(),
-            takes_room_in: item.repo_policy(policy).filter(|_| takes_room).map(|repo| repo.slug),
-            building_until: building.map(|since| since + policy.ci.timeout),
+            max_builds: item.repo_policy(policy).map(|repo| repo.max_builds),
+            building_until: item.building_until(&control, policy),
             pr,
             ticket: ticket.and_then(|it| Some((it.id.clone()?, it.holder.clone()))),
             status,

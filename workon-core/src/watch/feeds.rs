@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use futures::future::{try_join, try_join_all};
 
+use super::{ProjectErrand, ProjectFinding};
 use crate::{
     Engine, Look, Refusal, Timestamp,
     facts::{Cursor, PrChanges, Pulse, TicketChanges, TicketPulse},
@@ -39,6 +40,8 @@ pub enum Order {
     ProbeTickets(Vec<TicketId>),
     /// [`Engine::take_in`].
     Take { ticket: TicketId, key: TicketKey },
+    /// A scan of the projects, or [`Engine::carry_out`].
+    Project(Box<ProjectErrand>),
 }
 
 /// What came of an [`Order`].
@@ -52,6 +55,14 @@ pub enum Finding {
     Tickets(PortResult<TicketChanges>),
     TicketPulses { asked: Vec<TicketId>, result: PortResult<Vec<TicketPulse>> },
     Taken { ticket: TicketId, result: Result<(), Refusal> },
+    Project(Box<ProjectFinding>),
+}
+
+impl Finding {
+    /// Whether its order held claims and perhaps an agent, so that a shutdown should wait for it.
+    pub fn held_claims(&self) -> bool {
+        matches!(self, Self::Looked { .. } | Self::Project(_))
+    }
 }
 
 /// What one poll of a repository found.
@@ -95,6 +106,7 @@ impl Order {
                 result: async { tracker()?.pulses(&asked).await }.await,
                 asked,
             },
+            Self::Project(errand) => Finding::Project(Box::new(errand.run(engine).await)),
             Self::Take { ticket, key } => {
                 Finding::Taken { ticket, result: engine.take_in(key).await }
             }

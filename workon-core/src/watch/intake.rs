@@ -12,11 +12,8 @@ use crate::{
     Refusal, Timestamp,
     facts::{Candidate, TicketPulse},
     id::{RepoSlug, TicketId, TicketKey},
-    rules::{
-        roles::is_released,
-        routing::{Route, by_team},
-    },
-    text::{self, count},
+    rules::{capacity::Room, roles::is_released, routing::by_team},
+    text,
 };
 
 const RETRY: Duration = Duration::from_secs(55);
@@ -33,8 +30,6 @@ pub struct Skipped {
 #[derive(Debug, Default)]
 pub(super) struct IntakeDesk {
     chosen: Vec<Order>,
-    /// Tickets that are being taken in, with where they go.
-    under_way: HashMap<TicketId, Option<RepoSlug>>,
     failed: HashMap<TicketId, (Timestamp, String)>,
     skipped: Vec<Skipped>,
 }
@@ -59,41 +54,32 @@ impl Plan {
         }
         let tickets = self.entries.values().filter_map(|entry| Some(&entry.ticket.as_ref()?.0));
         let known: HashSet<_> =
-            tickets.chain(&self.shipped).chain(self.intake.under_way.keys()).collect();
-        candidates.retain(|candidate| !known.contains(&candidate.ticket.id));
+            tickets.chain(&self.shipped).chain(self.projects.load.starting.keys()).collect();
+        candidates
+            .retain(|it| !known.contains(&it.ticket.id) && !self.projects.claims(&it.ticket.id));
         // Urgent first and no priority last, then ENG-9 before ENG-10.
         candidates.sort_by_cached_key(|it| {
             (it.priority.wrapping_sub(1), it.ticket.key.as_str().len(), it.ticket.key.clone())
         });
 
-        let mut open = HashMap::<RepoSlug, usize>::new();
-        let places = self.entries.values().filter_map(|entry| entry.takes_room_in.as_ref());
-        places
-            .chain(self.intake.under_way.values().flatten())
-            .for_each(|it| *open.entry(it.clone()).or_default() += 1);
+        let mut room = self.projects.load.room(now);
         for candidate in candidates {
-            let admitted = self.admit(&candidate, &open, now);
+            let admitted = self.admit(&candidate, &mut room);
             let TicketPulse { id, key, .. } = candidate.ticket;
             match admitted {
                 Err(reason) => {
                     self.intake.skipped.push(Skipped { ticket: key, reason: text::line(&reason) })
                 }
                 Ok(repo) => {
-                    repo.iter().for_each(|repo| *open.entry(repo.clone()).or_default() += 1);
-                    self.intake.under_way.insert(id.clone(), repo);
+                    self.projects.load.starting.insert(id.clone(), repo);
                     self.intake.chosen.push(Order::Take { ticket: id, key });
                 }
             }
         }
     }
 
-    /// Where a ticket goes, or why it waits. A tie goes nowhere yet: its setup asks a person.
-    fn admit(
-        &self,
-        candidate: &Candidate,
-        open: &HashMap<RepoSlug, usize>,
-        now: Timestamp,
-    ) -> Result<Option<RepoSlug>, String> {
+    /// Where a ticket goes, or why it waits.
+    fn admit(&self, candidate: &Candidate, room: &mut Room) -> Result<Option<RepoSlug>, String> {
         let (policy, ticket) = (&self.policy, &candidate.ticket);
         if let Some((_, why)) = self.intake.failed.get(&ticket.id) {
             return Err(why.clone());
@@ -109,31 +95,11 @@ impl Plan {
         if !blockers.is_empty() {
             return Err(format!("it is blocked by {}", text::names(&blockers)));
         }
-        let repo = match by_team(&ticket.key, &candidate.labels, policy) {
-            Route::To(slug) => policy.repo(&slug),
-            Route::Tie(_) => return Ok(None),
-            Route::Nowhere => None,
-        };
-        let repo = repo.ok_or_else(|| {
-            format!("no [[repo]] in the config has {:?} in its teams", ticket.key.team())
-        })?;
-        let builds = self
-            .repos
-            .values()
-            .filter(|it| it.is(&repo.slug))
-            .map(|it| it.builds(&self.entries, now));
-        let (open, builds) = (open.get(&repo.slug).copied().unwrap_or(0), builds.sum::<usize>());
-        if open >= repo.max_open_prs {
-            Err(format!("{} has {} open or under way (max_open_prs)", repo.slug, count(open, "PR")))
-        } else if builds >= repo.max_builds {
-            Err(format!("{} has {} running (max_builds)", repo.slug, count(builds, "build")))
-        } else {
-            Ok(Some(repo.slug))
-        }
+        room.route(by_team(&ticket.key, &candidate.labels, policy), &ticket.key, policy)
     }
 
     pub(super) fn taken(&mut self, ticket: &TicketId, result: Result<(), Refusal>, now: Timestamp) {
-        self.intake.under_way.remove(ticket);
+        self.projects.load.starting.remove(ticket);
         if let Err(refusal) = result {
             self.intake.failed.insert(ticket.clone(), (now + RETRY, refusal.to_string()));
         }

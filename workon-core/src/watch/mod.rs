@@ -6,6 +6,7 @@
 mod entry;
 mod feeds;
 mod intake;
+mod projects;
 mod queue;
 mod repos;
 mod tickets;
@@ -18,10 +19,12 @@ use std::{
 
 pub use feeds::{Feeds, Finding, Order, RepoChanges};
 pub use intake::Skipped;
+pub use projects::{ProjectErrand, ProjectFinding};
 
 use self::{
     entry::{Duty, Entry},
     intake::IntakeDesk,
+    projects::ProjectDesk,
     queue::{Queue, first_in_line},
     repos::RepoWatch,
     tickets::TicketWatch,
@@ -63,6 +66,7 @@ pub struct Plan {
     repos: BTreeMap<RepoId, RepoWatch>,
     tickets: TicketWatch,
     intake: IntakeDesk,
+    projects: ProjectDesk,
     /// Tickets whose pull request workon saw merge.
     shipped: HashSet<TicketId>,
     queue: Queue,
@@ -78,6 +82,7 @@ impl Plan {
             policy: engine.shared_policy(),
             tickets: TicketWatch::new(feeds.tracker.is_some()),
             intake: IntakeDesk::default(),
+            projects: ProjectDesk::default(),
             scope,
             poll,
             entries: HashMap::new(),
@@ -91,6 +96,7 @@ impl Plan {
 
     /// Takes in an item as it is stored now.
     pub fn update(&mut self, record: Record, now: Timestamp) {
+        self.count_load(&record);
         let id = record.item.id().clone();
         let duty = match &self.scope {
             Scope::One(one) if *one != id => Duty::Count,
@@ -146,7 +152,7 @@ impl Plan {
     /// Wakes as many of the items that wait for an agent slot or a build as there is room for.
     pub fn make_room(&mut self, slots_held: usize, now: Timestamp) {
         let free = self.policy.max_parallel.saturating_sub(slots_held);
-        let mut next = first_in_line(self.queue.for_slot(), free, &self.entries, now);
+        let mut next = first_in_line(self.line_for_slots(), free, &self.entries, now);
         next.extend(self.repos.values().flat_map(|repo| repo.next_to_build(&self.entries, now)));
         for id in next {
             self.edit(&id, |entry| {
@@ -171,6 +177,7 @@ impl Plan {
             orders.extend(self.edit(&id, |entry| Some(entry.start_look(&id))));
         }
         self.order_repos(now, &mut orders);
+        self.order_projects(now, &mut orders);
         self.order_tickets(now, &mut orders);
         orders.extend(self.intake.orders());
         orders
@@ -181,7 +188,7 @@ impl Plan {
         let looks =
             self.queue.next_due().filter(|_| self.looking < self.policy.max_parallel + SPARE_LOOKS);
         let repos = self.repos.values().filter_map(RepoWatch::next_due);
-        repos.chain(looks).chain(self.tickets_due()).min()
+        repos.chain(looks).chain(self.tickets_due()).chain(self.projects_due()).min()
     }
 
     /// Takes in what came of an order. The store's changes must have been taken in first.
@@ -193,6 +200,7 @@ impl Plan {
             Finding::Tickets(result) => self.tickets_polled(result, now),
             Finding::TicketPulses { asked, result } => self.tickets_probed(asked, result, now),
             Finding::Taken { ticket, result } => self.taken(&ticket, result, now),
+            Finding::Project(finding) => self.project_found(*finding, now),
         }
     }
 
@@ -208,9 +216,9 @@ impl Plan {
             && self.repos.values().all(RepoWatch::is_idle)
     }
 
-    /// How many looks have been ordered and not reported on.
+    /// How many orders that [hold claims](Finding::held_claims) have not been reported on.
     pub fn looks_under_way(&self) -> usize {
-        self.looking
+        self.looking + self.projects.under_way()
     }
 
     /// Ends those looks, and their agents.
@@ -268,7 +276,7 @@ impl Plan {
                 .repos
                 .entry(pr.repo.clone())
                 .or_insert_with(|| RepoWatch::new(pr.slug.clone(), now));
-            repo.add(id, entry, pr, &self.policy);
+            repo.add(id, entry, pr);
             if is_new {
                 repo.probe(pr.number);
             }

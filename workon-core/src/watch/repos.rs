@@ -16,7 +16,6 @@ use crate::{
     facts::{Cursor, Pulse},
     id::{Branch, ItemId, PrNumber, RepoId, RepoSlug, Sha},
     item::Wait,
-    policy::Policy,
     ports::{PULSE_BATCH, PortResult},
 };
 
@@ -85,16 +84,9 @@ impl RepoWatch {
         }
     }
 
-    pub fn add(&mut self, id: &ItemId, entry: &Entry, pr: &WatchedPr, policy: &Policy) {
+    pub fn add(&mut self, id: &ItemId, entry: &Entry, pr: &WatchedPr) {
         self.slug = pr.slug.clone();
-        if let Some(repo) = entry
-            .takes_room_in
-            .as_ref()
-            .and_then(|slug| policy.repo(slug))
-            .or(policy.repo(&pr.slug))
-        {
-            self.max_builds = repo.max_builds;
-        }
+        self.max_builds = entry.max_builds.unwrap_or(self.max_builds);
         if entry.building_until.is_some() {
             self.building.insert(id.clone());
         }
@@ -143,10 +135,6 @@ impl RepoWatch {
             base.asked_at = None;
             self.schedule.hurry(at);
         }
-    }
-
-    pub fn is(&self, slug: &RepoSlug) -> bool {
-        self.slug == *slug
     }
 
     pub fn has_waiters(&self) -> bool {

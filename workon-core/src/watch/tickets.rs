@@ -21,7 +21,7 @@ const TRACKER: &str = "the tracker";
 
 #[derive(Debug, Default)]
 pub(super) struct TicketWatch {
-    enabled: bool,
+    pub enabled: bool,
     /// The tickets of the items that are being driven.
     items: HashMap<TicketId, ItemId>,
     to_probe: BTreeSet<TicketId>,
@@ -48,7 +48,8 @@ impl TicketWatch {
 
 impl Plan {
     fn watches_tickets(&self) -> bool {
-        self.tickets.enabled && (self.intake_rule().is_some() || !self.tickets.items.is_empty())
+        let wanted = self.intake_rule().is_some() || self.projects.is_active();
+        self.tickets.enabled && (wanted || !self.tickets.items.is_empty())
     }
 
     fn intake_rule(&self) -> Option<Intake> {
@@ -60,7 +61,7 @@ impl Plan {
     }
 
     pub(super) fn tickets_due(&self) -> Option<Timestamp> {
-        self.tickets.schedule.next_due().filter(|_| self.watches_tickets())
+        self.tickets.schedule.next_due().filter(|_| self.watches_tickets() && self.knows_projects())
     }
 
     pub(super) fn tickets_have_polled(&self) -> bool {
@@ -68,7 +69,7 @@ impl Plan {
     }
 
     pub(super) fn order_tickets(&mut self, now: Timestamp, orders: &mut Vec<Order>) {
-        if self.watches_tickets() && self.tickets.schedule.start(now, self.poll) {
+        if self.tickets_due().is_some() && self.tickets.schedule.start(now, self.poll) {
             orders.push(Order::PollTickets {
                 cursor: self.tickets.cursor.clone(),
                 intake: self.intake_rule(),
@@ -105,6 +106,7 @@ impl Plan {
 
     pub(super) fn tickets_polled(&mut self, result: PortResult<TicketChanges>, now: Timestamp) {
         let Some(changes) = self.tickets.schedule.finish(result, TRACKER) else { return };
+        self.projects.heard(&changes.changed, now);
         let changed = match self.tickets.cursor.replace(changes.cursor) {
             Some(_) => changes.changed,
             // Any of them may have changed while nothing was watching.

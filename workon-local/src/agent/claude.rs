@@ -151,7 +151,8 @@ impl Dialect for Claude<'_> {
 
         job.args.extend(ARGS.split(' ').map(Into::into));
         job.args.extend(["--settings".into(), file.into()]);
-        job.args.extend(["--json-schema".into(), verdict::schema().to_string().into()]);
+        job.args
+            .extend(["--json-schema".into(), verdict::schema(self.task.kind).to_string().into()]);
         job.args
             .extend(setting.runner.settings.model.iter().map(|it| format!("--model={it}").into()));
         job.args.extend(self.conversation.resumed.map(|id| format!("--resume={id}").into()));

@@ -115,7 +115,7 @@ impl Dialect for Codex<'_> {
         config.extend(own_config(&self.task.worktree, &keys, env));
         state::put(&setting.state.join("config.toml"), &config.to_string())?;
         let schema = setting.state.join("verdict.json");
-        state::put(&schema, &verdict::schema().to_string())?;
+        state::put(&schema, &verdict::schema(self.task.kind).to_string())?;
 
         job.args.extend(ARGS.split(' ').map(Into::into));
         job.args.extend(["--output-schema".into(), schema.into()]);

@@ -215,6 +215,10 @@ fn redact(ending: &mut Ending, redactor: &Redactor) {
                 .chain(it.replies.iter_mut().map(|reply| &mut reply.text))
                 .collect()
         }
+        Ending::Reviewed(it) => {
+            let gaps = it.gaps.iter_mut().flat_map(|gap| [&mut gap.title, &mut gap.description]);
+            gaps.chain([&mut it.summary]).collect()
+        }
         Ending::NeedsHuman(text) | Ending::Failed(text) => vec![text],
         Ending::Unavailable { reason, .. } => vec![reason],
     };

@@ -5,7 +5,10 @@ use std::{collections::BTreeMap, sync::LazyLock};
 use chrono::DateTime;
 use regex::Regex;
 use serde_json::{Value, json};
-use workon_core::ports::{Ending, Reply, ReplyDecision, Task, Verdict};
+use workon_core::{
+    facts::Health,
+    ports::{Ending, Gap, MilestoneVerdict, Reply, ReplyDecision, Task, TaskKind, Verdict},
+};
 
 /// Python prints such costs, which are not JSON, and they should not cost a whole verdict.
 static IMPOSSIBLE_COST: LazyLock<Regex> = LazyLock::new(|| {
@@ -30,6 +33,18 @@ pub(super) fn parse(text: &str, task: &Task) -> Result<Answer, String> {
 pub(super) fn read(verdict: &Value, task: &Task) -> Result<Answer, String> {
     let summary = text(verdict, "summary");
     let ending = match word(verdict, "status").as_deref() {
+        Some(status @ ("done" | "needs-human")) if task.kind == TaskKind::ReviewMilestone => {
+            Ending::Reviewed(MilestoneVerdict {
+                health: if status == "done" { Health::OnTrack } else { Health::AtRisk },
+                summary: summary.unwrap_or_default(),
+                gaps: field(verdict, "gaps")
+                    .as_array()
+                    .into_iter()
+                    .flatten()
+                    .filter_map(gap)
+                    .collect(),
+            })
+        }
         Some("done") => Ending::Done(Verdict {
             summary,
             title: text(verdict, "title"),
@@ -69,6 +84,13 @@ fn reply(reply: &Value) -> Option<Reply> {
     Some(Reply { key, decision, text: text(reply, "text").unwrap_or_default() })
 }
 
+fn gap(gap: &Value) -> Option<Gap> {
+    Some(Gap {
+        title: text(gap, "title")?,
+        description: text(gap, "description").unwrap_or_default(),
+    })
+}
+
 /// A field, by its name in any letter case and with or without underscores.
 fn field<'a>(object: &'a Value, name: &str) -> &'a Value {
     let mut fields = object.as_object().into_iter().flatten();
@@ -86,7 +108,14 @@ fn word(object: &Value, name: &str) -> Option<String> {
 }
 
 /// The verdict that a model must give. A strict schema requires every field, so some may be null.
-pub(super) fn schema() -> Value {
+pub(super) fn schema(kind: TaskKind) -> Value {
+    let status = json!({ "type": "string", "enum": ["done", "needs-human"] });
+    if kind == TaskKind::ReviewMilestone {
+        let text = json!({ "type": "string" });
+        let gap = object(json!({ "title": text, "description": text }));
+        let gaps = json!({ "type": "array", "items": gap });
+        return object(json!({ "status": status, "summary": text, "gaps": gaps }));
+    }
     let optional = json!({ "type": ["string", "null"] });
     let reply = object(json!({
         "key": { "type": "string" },
@@ -94,7 +123,7 @@ pub(super) fn schema() -> Value {
         "text": { "type": "string" },
     }));
     object(json!({
-        "status": { "type": "string", "enum": ["done", "needs-human"] },
+        "status": status,
         "summary": { "type": "string" },
         "title": optional,
         "commitMessage": optional,

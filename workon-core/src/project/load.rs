@@ -1,0 +1,131 @@
+//! The running work, as far as scheduling needs it.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+use crate::{
+    Timestamp,
+    id::{ItemId, MilestoneId, RepoSlug, TicketId, TicketKey},
+    item::Wait,
+    log::PrStatus,
+    policy::Policy,
+    ports::Record,
+    rules::capacity::Room,
+    target::Target,
+};
+
+/// Every tracked item, and what has been ordered and is not an item yet. Clones are cheap.
+#[derive(Clone, Debug, Default)]
+pub struct Load {
+    pub(super) items: Arc<HashMap<ItemId, Work>>,
+    /// Tickets that are being taken in, with where they go.
+    pub(crate) starting: HashMap<TicketId, Option<RepoSlug>>,
+    pub(crate) reviewing: HashSet<MilestoneId>,
+    /// The keys of orders that are not to be given now.
+    pub(crate) deferred: HashSet<String>,
+    /// Whether all agent work is paused.
+    pub(crate) paused: bool,
+    /// Whether the driver keeps a line for agent slots, at whose head an injected ticket can wait.
+    pub(crate) keeps_a_line: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Work {
+    pub target: Target,
+    pub ticket: Option<TicketId>,
+    pub activity: Activity,
+    pub mine: bool,
+    pub needs_person: bool,
+    /// A person has been asked, and the ticket does not show it yet.
+    pub to_park: bool,
+    repo: Option<RepoSlug>,
+    takes_room: bool,
+    has_pr: bool,
+    building_until: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Activity {
+    /// It has an agent slot, or is about to take one.
+    Running,
+    /// It waits for one.
+    Queued,
+    /// It needs none.
+    Waiting,
+    Shipped,
+    Abandoned,
+}
+
+impl Load {
+    /// Takes in an item as it is stored now. Tells whether that could change the schedule.
+    pub fn update(&mut self, record: &Record, policy: &Policy) -> bool {
+        let id = record.item.id();
+        let news = Work::of(record, policy).filter(|work| self.items.get(id) != Some(work));
+        news.map(|work| Arc::make_mut(&mut self.items).insert(id.clone(), work)).is_some()
+    }
+
+    pub(crate) fn room(&self, now: Timestamp) -> Room {
+        let mut room = Room::default();
+        for work in self.items.values() {
+            let builds = work.building_until > Some(now) || work.takes_room && !work.has_pr;
+            work.repo.iter().for_each(|repo| room.count(repo, work.takes_room, builds));
+        }
+        self.starting.values().flatten().for_each(|repo| room.count(repo, true, true));
+        room
+    }
+
+    pub(super) fn free_slots(&self, policy: &Policy) -> usize {
+        let running = self.items.values().filter(|work| work.activity == Activity::Running);
+        let taken = running.count() + self.starting.len() + self.reviewing.len();
+        if self.paused { 0 } else { policy.max_parallel.saturating_sub(taken) }
+    }
+}
+
+impl Work {
+    fn of(Record { item, control, .. }: &Record, policy: &Policy) -> Option<Self> {
+        let (ticket, pr) = (item.ticket.as_ref(), item.pr.as_ref());
+        let mine = policy.owner.as_ref() == Some(&control.owner);
+        let (going, resumed) = (control.stopped.is_none(), item.is_resumed(control));
+        let wait = if resumed { Wait::Nothing } else { item.attention.wait };
+        let activity = match (pr.and_then(|pr| pr.status), wait) {
+            (Some(PrStatus::Shipped), _) => Activity::Shipped,
+            (Some(PrStatus::Abandoned), _) if item.is_torn_down() => Activity::Abandoned,
+            _ if !mine || !going => Activity::Waiting,
+            (_, Wait::AgentSlot) => Activity::Queued,
+            (_, Wait::Nothing) if pr.is_none() || item.job.is_some() => Activity::Running,
+            _ => Activity::Waiting,
+        };
+        let blocked = activity == Activity::Waiting && !resumed && !item.blocks.is_empty();
+        let told = item.blocks.values().all(|block| block.unsent.is_none());
+        Some(Self {
+            target: (ticket.map(|it| Target::Ticket(it.key.clone())))
+                .or_else(|| Some(Target::Pr(pr?.at.clone())))?,
+            ticket: ticket.and_then(|it| it.id.clone()),
+            activity,
+            mine,
+            needs_person: blocked || !going || activity == Activity::Abandoned,
+            to_park: blocked
+                && mine
+                && going
+                && told
+                && item.parking.as_ref().is_none_or(|it| !it.done),
+            repo: item.repo_policy(policy).map(|repo| repo.slug),
+            takes_room: match pr {
+                Some(pr) => pr.ours && !item.is_torn_down(),
+                // A ticket that is stuck before it has a pull request holds no place.
+                None => going && wait != Wait::Person,
+            },
+            has_pr: pr.is_some(),
+            building_until: item.building_until(control, policy),
+        })
+    }
+
+    pub fn key(&self) -> Option<&TicketKey> {
+        match &self.target {
+            Target::Ticket(key) => Some(key),
+            Target::Pr(_) => None,
+        }
+    }
+}

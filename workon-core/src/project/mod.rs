@@ -1,0 +1,30 @@
+//! Whole projects, worked through in dependency order.
+//!
+//! A [`Portfolio`] is the stored graph and a [`Load`] the running work. [`schedule`] is a pure
+//! function from the two to [`WorkOrder`]s, which [`Engine::carry_out`](crate::Engine::carry_out)
+//! or an embedder carries out. [`queue`] and [`statuses`] show the same decisions to people.
+
+mod commands;
+mod dag;
+mod draw;
+mod graph;
+mod load;
+mod orders;
+mod parking;
+mod portfolio;
+mod review;
+mod scan;
+mod schedule;
+mod status;
+
+pub use commands::Injected;
+pub use draw::{dot, mermaid};
+pub use graph::Gate;
+pub use load::Load;
+pub use orders::Carried;
+pub(crate) use parking::Parked;
+pub use portfolio::Portfolio;
+pub(crate) use review::recent_costs;
+pub(crate) use scan::{Reading, Sweep};
+pub use schedule::{WorkOrder, schedule};
+pub use status::{MilestoneStatus, ProjectStatus, Queued, Standing, TicketStatus, queue, statuses};

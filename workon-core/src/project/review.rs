@@ -1,0 +1,423 @@
+//! A milestone's review: the agent's run, its one status update, and the gaps that it files.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Carried, Gate, Load, Portfolio, Reading,
+    graph::{Graph, Stage},
+    portfolio::parse,
+};
+use crate::{
+    Engine, Refusal, Timestamp,
+    change::{DAY, MAX_FAILURES},
+    facts::{Health, ProjectTicket, Role, StatusUpdate, Voice},
+    id::{Digest, ItemId, MilestoneId, ProjectId, TicketId},
+    log::LogKind,
+    policy::{RepoPolicy, same_name},
+    ports::{
+        Ending, Gap, MilestoneVerdict, NewTicket, PortError, PortResult, Progress, Task, Wanted,
+        Workspace,
+    },
+    rules::{go_ahead::is_go_ahead, routing::Route},
+    text::{
+        self,
+        project::{self as words, MilestoneBrief},
+        prompt::{Brief, Context},
+    },
+    write::key,
+};
+
+const COSTS: (&str, &str) = ("review-costs", "recent");
+
+/// What is remembered of a milestone's reviews.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Review {
+    pub verdict: Option<Outcome>,
+    /// What the verdict says, until all of that is in the tracker.
+    pub unposted: Option<Unposted>,
+    /// The members for which a person gave the go-ahead.
+    pub waived: Option<Digest>,
+    /// The comment that gave it, which counts once.
+    heard: Option<String>,
+    /// Runs since the last verdict. Each is counted before it starts.
+    attempts: u32,
+}
+
+/// A verdict in short. The status update ends with it, so that a new store finds it again.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Outcome {
+    pub health: Health,
+    pub membership: Digest,
+    /// Whether this review or an earlier one was at risk.
+    was_at_risk: bool,
+    /// Whether this review or an earlier one filed tickets.
+    has_filed: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Unposted {
+    body: String,
+    gaps: Vec<Gap>,
+}
+
+impl Outcome {
+    /// Gaps are filed by the first review that finds any and by the first that is at risk, and then never.
+    fn after(last: Option<&Self>, verdict: &MilestoneVerdict, membership: Digest) -> (Self, bool) {
+        let (was_at_risk, has_filed) =
+            last.map_or((false, false), |it| (it.was_at_risk, it.has_filed));
+        let at_risk = verdict.health == Health::AtRisk;
+        let files = !verdict.gaps.is_empty() && !was_at_risk && (at_risk || !has_filed);
+        let (was_at_risk, has_filed) = (was_at_risk || at_risk, has_filed || files);
+        (Self { health: verdict.health, membership, was_at_risk, has_filed }, files)
+    }
+
+    fn reference(&self) -> String {
+        let flags = u8::from(self.was_at_risk) + 2 * u8::from(self.has_filed);
+        format!("workon review {}{flags}", self.membership)
+    }
+
+    fn of_update(update: &StatusUpdate) -> Option<Self> {
+        let (_, rest) = update.body.rsplit_once("workon review ")?;
+        let word = rest.split(|c: char| !c.is_ascii_hexdigit()).next()?;
+        let (membership, flags) = word.split_at_checked(word.len().checked_sub(1)?)?;
+        let (membership, flags) = (Digest::new(membership), flags.parse::<u8>().ok()?);
+        Some(Self {
+            health: update.health,
+            membership,
+            was_at_risk: flags & 1 != 0,
+            has_filed: flags & 2 != 0,
+        })
+    }
+}
+
+/// One review that is under way.
+struct Reviewer<'a> {
+    engine: &'a Engine,
+    project: &'a ProjectId,
+    milestone: &'a MilestoneId,
+}
+
+impl Engine {
+    pub(super) async fn review(
+        &self,
+        project: &ProjectId,
+        milestone: &MilestoneId,
+        portfolio: Portfolio,
+        load: &Load,
+    ) -> Result<Carried, Refusal> {
+        let Some(slot) = self.claim_slot().await? else { return Ok(Carried::NotNow) };
+        let reviewer = Reviewer { engine: self, project, milestone };
+        let result = self.keeping(&[slot], reviewer.run(portfolio, load)).await;
+        let Err(refusal) = &result else { return result };
+        if self.halt_reason().await?.is_some() {
+            return reviewer.edit(|review| review.attempts = 0).await.map(|()| Carried::NotNow);
+        }
+        let message = format!("a milestone's review failed, and is tried again: {refusal}");
+        self.log_project(project, LogKind::Error, &message, Some(&Digest::of([&message]))).await?;
+        result
+    }
+
+    /// A member's go-ahead counts if it came after the verdict, and for the members of that moment.
+    pub(super) async fn hear_go_aheads(
+        &self,
+        portfolio: &mut Portfolio,
+        updates: &[StatusUpdate],
+    ) -> Result<(), Refusal> {
+        for update in updates {
+            let given = update.comments.iter().rev().find_map(|it| match &it.voice {
+                Voice::Member(name)
+                    if it.created_at >= update.written_at && is_go_ahead(&it.body) =>
+                {
+                    Some((&it.id, name))
+                }
+                _ => None,
+            });
+            let Some((comment, name)) = given else { continue };
+            let load = Load::default();
+            let graph = Graph::new(portfolio, &load, self.policy());
+            let stage = graph.stage(&update.milestone).filter(|stage| {
+                stage.gate == Gate::AtRisk && stage.review().heard.as_ref() != Some(comment)
+            });
+            let Some(stage) = stage else { continue };
+            let project = &stage.project.project.name.id;
+            let waive = |review: &mut Review| {
+                (review.waived, review.heard) =
+                    (Some(stage.membership.clone()), Some(comment.clone()));
+            };
+            Reviewer { engine: self, project, milestone: &update.milestone }.edit(waive).await?;
+            let message = format!("{name} gave the go-ahead for {}", stage.milestone.name);
+            self.log_project(project, LogKind::Resume, &message, None).await?;
+            self.catch_up(portfolio).await?;
+        }
+        Ok(())
+    }
+}
+
+/// What each review since then cost, in US dollars. A day of them is kept.
+pub(crate) async fn recent_costs(engine: &Engine, since: Timestamp) -> PortResult<Vec<f64>> {
+    let stored = engine.ports().store.document(COSTS.0, COSTS.1).await?;
+    let runs: Vec<(Timestamp, f64)> = stored.as_ref().map(parse).transpose()?.unwrap_or_default();
+    Ok(runs.into_iter().filter(|(at, _)| *at >= since).map(|(_, usd)| usd).collect())
+}
+
+impl Reviewer<'_> {
+    async fn run(&self, mut portfolio: Portfolio, load: &Load) -> Result<Carried, Refusal> {
+        let engine = self.engine;
+        let Some(tracked) = portfolio.index.projects.get(self.project) else {
+            return Ok(Carried::Done);
+        };
+        let members =
+            portfolio.tickets.values().filter(|it| it.milestone.as_ref() == Some(self.milestone));
+        let tickets = members.map(|ticket| ticket.id.clone()).collect();
+        let wanted =
+            Wanted { tickets, updates: vec![self.milestone.clone()], projects: Vec::new() };
+        let scans = [(self.project.clone(), tracked.cursor())].into();
+        let updates = engine.sync(&mut portfolio, Reading { scans, wanted, inject: None }).await?;
+
+        let graph = Graph::new(&portfolio, load, engine.policy());
+        let Some(stage) = graph.stage(self.milestone).filter(|it| it.gate == Gate::Reviewing)
+        else {
+            return Ok(Carried::Done);
+        };
+        let (review, update) = (stage.review(), updates.first());
+        let (outcome, unposted) = match (review.verdict, review.unposted) {
+            (Some(outcome), Some(unposted)) => (outcome, unposted),
+            (None, _) if update.and_then(Outcome::of_update).is_some() => {
+                self.edit(|review| review.verdict = update.and_then(Outcome::of_update)).await?;
+                return Ok(Carried::Done);
+            }
+            (last, _) => {
+                let Some(verdict) = self.judge(&graph, stage, update).await? else {
+                    return Ok(Carried::NotNow);
+                };
+                let (outcome, files) =
+                    Outcome::after(last.as_ref(), &verdict, stage.membership.clone());
+                let body = words::update(stage.milestone, &verdict, files, &outcome.reference());
+                let unposted =
+                    Unposted { body, gaps: if files { verdict.gaps } else { Vec::new() } };
+                let (verdict, kept) = (Some(outcome.clone()), Some(unposted.clone()));
+                let review =
+                    Review { verdict, unposted: kept, heard: review.heard, ..Review::default() };
+                self.edit(|stored| *stored = review.clone()).await?;
+                engine.end_pause().await?;
+                (outcome, unposted)
+            }
+        };
+
+        let tickets = self.file(&graph, stage, &unposted.gaps).await?;
+        let message = words::reviewed(stage.milestone, outcome.health, tickets.len());
+        engine
+            .projects_port()?
+            .post(self.project, self.milestone, outcome.health, &unposted.body)
+            .await?;
+        // The gaps are in the graph before the verdict counts, or later milestones could slip past them.
+        engine
+            .sync(&mut portfolio.clone(), Reading::of(Wanted { tickets, ..Wanted::default() }))
+            .await?;
+        let what = Digest::of([self.milestone.as_str(), &outcome.reference()]);
+        match outcome.health {
+            Health::AtRisk => {
+                drop(engine.say(self.project, &what, None, LogKind::Block, &message).await?)
+            }
+            Health::OnTrack => {
+                engine.log_project(self.project, LogKind::Info, &message, Some(&what)).await?
+            }
+        }
+        self.edit(|review| review.unposted = None).await.map(|()| Carried::Done)
+    }
+
+    /// The agent's verdict. `None` while agent work is paused.
+    async fn judge(
+        &self,
+        graph: &Graph<'_>,
+        stage: &Stage<'_>,
+        update: Option<&StatusUpdate>,
+    ) -> Result<Option<MilestoneVerdict>, Refusal> {
+        let (engine, ports) = (self.engine, self.engine.ports());
+        let attempts = stage.review().attempts;
+        if attempts >= MAX_FAILURES {
+            return Ok(Some(words::unreviewed("workon was ended during its runs")));
+        }
+        if engine.is_paused().await? {
+            return Ok(None);
+        }
+        if let Some(reason) = engine.over_daily_cap().await? {
+            return self.pause(&reason, None).await;
+        }
+        ports.agent.ready().await?;
+        let (task, at) = self.prepare(graph, stage, update).await?;
+        self.edit(|review| review.attempts = attempts + 1).await?;
+        let starts = format!("the agent starts on the review of {}", stage.milestone.name);
+        engine.log_project(self.project, LogKind::Resume, &starts, None).await?;
+
+        let name = &stage.project.project.name.name;
+        let activity = |doing: &str| {
+            ports.observer.progress(name, Progress::Agent(&text::line(&engine.redact(doing))));
+        };
+        let run = ports.agent.run(&task, &activity).await;
+        if run.as_ref().is_ok_and(|run| matches!(run.ending, Ending::Unavailable { .. }))
+            || run.is_err()
+        {
+            self.edit(|review| review.attempts = attempts).await?;
+        }
+        let (run, now) = (run?, ports.clock.now());
+        let record = |runs: &mut Vec<(Timestamp, f64)>| {
+            runs.retain(|(at, _)| *at + DAY >= now);
+            runs.push((now, run.usage.usd));
+        };
+        // Neither is worth losing a verdict for.
+        let tidied = engine.edit_document(COSTS.0, COSTS.1, record).await;
+        if let Err(error) = tidied.and(ports.git.remove(&at).await) {
+            tracing::warn!("could not tidy up after a review: {error}");
+        }
+
+        let plain = |health, summary| MilestoneVerdict { health, summary, gaps: Vec::new() };
+        let verdict = match run.ending {
+            Ending::Reviewed(verdict) => verdict,
+            Ending::Done(verdict) => plain(Health::OnTrack, verdict.summary.unwrap_or_default()),
+            Ending::NeedsHuman(why) => plain(Health::AtRisk, why),
+            Ending::Failed(why) if attempts + 1 >= MAX_FAILURES => words::unreviewed(&why),
+            Ending::Failed(why) => {
+                return Err(Refusal::Because(format!("the agent failed: {why}")));
+            }
+            Ending::Unavailable { reason, retry_at } => {
+                return self.pause(&format!("the agent is unavailable: {reason}"), retry_at).await;
+            }
+        };
+        Ok(Some(words::tidy(verdict, engine.redactor())))
+    }
+
+    async fn pause<T>(
+        &self,
+        reason: &str,
+        retry_at: Option<Timestamp>,
+    ) -> Result<Option<T>, Refusal> {
+        if let (_, true) = self.engine.pause(reason, retry_at).await? {
+            let message = format!("all agent work is paused: {reason}");
+            self.engine.log_project(self.project, LogKind::Block, &message, None).await?;
+        }
+        Ok(None)
+    }
+
+    /// Checks out the base branch, and writes the task.
+    async fn prepare(
+        &self,
+        graph: &Graph<'_>,
+        stage: &Stage<'_>,
+        update: Option<&StatusUpdate>,
+    ) -> PortResult<(Task, Workspace)> {
+        let (engine, ports) = (self.engine, self.engine.ports());
+        let (settings, _) = home(graph, stage)?;
+        let (_, repo) = ports.forge.repo(&settings.slug).await?;
+        let base = settings.base.unwrap_or_else(|| repo.default_branch.clone());
+        let tip = ports.git.fetch(&repo, std::slice::from_ref(&base)).await?.pop().flatten();
+        let tip =
+            tip.ok_or_else(|| PortError::not_found(format!("{} has no branch {base}", repo.slug)))?;
+        let conventions = ports.git.read(&repo, &tip, &["AGENTS.md", "CLAUDE.md"]).await?;
+        let item = ItemId::new(format!("review-{:.10}", Digest::of([self.milestone.as_str()])));
+        let at = Workspace { repo, item: item.clone() };
+        let worktree = ports.git.path(&at);
+        ports.shell.end_strays(&worktree).await?;
+        ports.git.checkout(&at, &tip).await?;
+
+        let tickets = stage.members.iter().map(|&member| {
+            let elsewhere = graph.route(member) != Route::To(settings.slug.clone());
+            (graph.nodes[member].ticket.clone(), elsewhere)
+        });
+        let brief = Brief::ReviewMilestone(MilestoneBrief {
+            project: stage.project.project.name.name.clone(),
+            milestone: stage.milestone.clone(),
+            tickets: tickets.collect(),
+            discussions: engine.projects_port()?.discussions(self.milestone).await?,
+            thread: update.map(|update| update.comments.clone()).unwrap_or_default(),
+        });
+        let context = Context {
+            ticket: None,
+            pr: None,
+            base: Some(&base),
+            conventions: conventions.as_deref(),
+            verify: &settings.verify,
+            answers: Vec::new(),
+            parked: None,
+        };
+        let (kind, prompt) =
+            (brief.kind(), engine.prompts().render(&brief, &context, engine.redactor())?);
+        let (items, files) = (Vec::new(), Vec::new());
+        Ok((Task { kind, prompt, worktree, ticket_id: None, items, files, item, memory: None }, at))
+    }
+
+    /// Files gaps so that they go to the repository that was reviewed.
+    async fn file(
+        &self,
+        graph: &Graph<'_>,
+        stage: &Stage<'_>,
+        gaps: &[Gap],
+    ) -> PortResult<Vec<TicketId>> {
+        if gaps.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (engine, (repo, sibling)) = (self.engine, home(graph, stage)?);
+        let sibling = engine.ports().tracker.ticket(&sibling.key, Some(&sibling.id)).await?;
+        let state = engine.policy().roles.state(&sibling, Role::Available).ok_or_else(|| {
+            let team = sibling.key.team();
+            PortError::misconfigured(format!(
+                "{team} has no available state; map one in [linear.roles]"
+            ))
+        })?;
+        let routes = |label: &&String| repo.labels.iter().any(|it| same_name(it, label));
+        let mut filed = Vec::new();
+        for gap in gaps {
+            let ticket = NewTicket {
+                title: gap.title.clone(),
+                description: words::gap(gap, stage.milestone),
+                project: self.project.clone(),
+                milestone: self.milestone.clone(),
+                sibling: sibling.id.clone(),
+                state: state.id.clone(),
+                labels: sibling.labels.iter().filter(routes).cloned().collect(),
+            };
+            let key = key::notice("gap", &[&gap.title.to_lowercase()]);
+            filed.push(engine.projects_port()?.file(&key, &ticket).await?);
+        }
+        Ok(filed)
+    }
+
+    async fn edit(&self, change: impl Fn(&mut Review)) -> Result<(), Refusal> {
+        let edit = self.engine.edit_project(self.project, |tracked| {
+            change(tracked.reviews.entry(self.milestone.clone()).or_default());
+        });
+        edit.await?.ok_or_else(|| Refusal::Because("the project was removed".into()))
+    }
+}
+
+/// The repository that most of a milestone's tickets go to, and one of those tickets.
+fn home<'a>(graph: &Graph<'a>, stage: &Stage<'_>) -> PortResult<(RepoPolicy, &'a ProjectTicket)> {
+    let mut repos = BTreeMap::<_, Vec<_>>::new();
+    for &at in &stage.members {
+        if let Route::To(slug) = graph.route(at) {
+            repos.entry(slug).or_default().push(graph.nodes[at].ticket);
+        }
+    }
+    let most = repos.into_iter().max_by_key(|(_, tickets)| tickets.len());
+    most.and_then(|(slug, tickets)| Some((graph.policy.repo(&slug)?, *tickets.first()?)))
+        .ok_or_else(|| {
+            let name = &stage.milestone.name;
+            PortError::misconfigured(format!(
+                "no ticket of {name} has a repository; list its team in a [[repo]]"
+            ))
+        })
+}
+
+impl<'a> Graph<'a> {
+    fn stage(&self, milestone: &MilestoneId) -> Option<&Stage<'a>> {
+        self.stages.iter().find(|stage| stage.milestone.id == *milestone)
+    }
+}
+
+impl Stage<'_> {
+    fn review(&self) -> Review {
+        self.project.reviews.get(&self.milestone.id).cloned().unwrap_or_default()
+    }
+}

@@ -1,0 +1,219 @@
+//! From the graph and the running work to work orders.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use super::{
+    Gate, Load, Portfolio,
+    graph::{Graph, by_number},
+    load::Activity,
+    portfolio::{Injection, Tracked},
+};
+use crate::{
+    Timestamp,
+    id::{Digest, ItemId, MilestoneId, ProjectId, RepoSlug, TicketId, TicketKey},
+    policy::Policy,
+    rules::{capacity::Room, routing::Route},
+    text::project as words,
+};
+
+/// One thing to do for the projects.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the fields name what each variant's line speaks of")]
+pub enum WorkOrder {
+    /// Start a ready ticket. It has no repository yet if several tie, which its setup asks about.
+    DispatchTicket { ticket: TicketId, key: TicketKey, repo: Option<RepoSlug> },
+    /// Give a tick to a tracked item that waits for an agent.
+    DispatchPr { item: ItemId },
+    /// Review a milestone whose tickets are all released, or finish posting its review.
+    PerformMilestoneReview { project: ProjectId, milestone: MilestoneId },
+    /// Move a ticket that waits for a person's answer to a parking state.
+    ParkHumanBlocked { key: TicketKey },
+    /// Tell a person, once for each `problem`: in the log, and on the ticket if there is one.
+    AlertFailure { project: ProjectId, problem: Digest, ticket: Option<TicketId>, message: String },
+    /// Announce, once for each `completion`, that nothing is left.
+    ProjectComplete { project: ProjectId, completion: Digest, message: String },
+}
+
+impl WorkOrder {
+    /// The name under which it is claimed in the store.
+    pub fn key(&self) -> String {
+        match self {
+            Self::DispatchTicket { ticket, .. } => format!("order/ticket/{ticket}"),
+            Self::DispatchPr { item } => format!("order/item/{item}"),
+            Self::PerformMilestoneReview { milestone, .. } => format!("order/review/{milestone}"),
+            Self::ParkHumanBlocked { key } => format!("order/park/{key}"),
+            Self::AlertFailure { project, problem: what, .. }
+            | Self::ProjectComplete { project, completion: what, .. } => {
+                format!("order/say/{project}/{what}")
+            }
+        }
+    }
+}
+
+/// What to do now. The orders that need an agent come first, in rank order, and fit every cap.
+pub fn schedule(
+    portfolio: &Portfolio,
+    load: &Load,
+    policy: &Policy,
+    now: Timestamp,
+) -> Vec<WorkOrder> {
+    let graph = Graph::new(portfolio, load, policy);
+    let is_due = |order: &WorkOrder| !load.deferred.contains(&order.key());
+    let (mut free, mut room, mut orders) = (load.free_slots(policy), load.room(now), Vec::new());
+    for (injected, turn) in turns(&graph, load) {
+        if free == 0 && !(injected && load.keeps_a_line && !load.paused) {
+            break;
+        }
+        let order = match turn {
+            Turn::Order(order) => Some(order).filter(is_due),
+            Turn::Ticket(at) => {
+                let ticket = graph.nodes[at].ticket;
+                let (ticket, key) = (ticket.id.clone(), ticket.key.clone());
+                let order = |repo| WorkOrder::DispatchTicket { ticket, key, repo };
+                let repo = is_due(&order.clone()(None)).then(|| graph.admit(at, &mut room));
+                repo.and_then(Result::ok).map(order)
+            }
+        };
+        free = free.saturating_sub(order.iter().len());
+        orders.extend(order);
+    }
+
+    let to_park = graph.nodes.iter().filter(|it| it.driven && it.work.is_some_and(|it| it.to_park));
+    let to_park = to_park.filter_map(|node| node.work?.key().cloned());
+    orders.extend(to_park.map(|key| WorkOrder::ParkHumanBlocked { key }).filter(is_due));
+    for project in portfolio.index.projects.values() {
+        orders.extend(news(&graph, project).filter(is_due));
+    }
+    orders
+}
+
+/// Something that needs an agent slot.
+enum Turn {
+    Order(WorkOrder),
+    Ticket(usize),
+}
+
+/// Injected work, then work that has begun, then reviews, then new tickets; and which are injected.
+fn turns(graph: &Graph<'_>, load: &Load) -> impl Iterator<Item = (bool, Turn)> {
+    let index = &graph.portfolio.index;
+    let mut queued: Vec<_> =
+        load.items.iter().filter(|(_, work)| work.activity == Activity::Queued).collect();
+    queued.sort_by_cached_key(|&(id, work)| {
+        let node = work.ticket.as_ref().and_then(|ticket| graph.find(ticket));
+        let priority = node.map_or(0, |at| graph.nodes[at].ticket.priority);
+        (priority.wrapping_sub(1), work.key().map(by_number), id)
+    });
+    let begun = queued.into_iter().map(|(id, work)| {
+        let place = index.injected.iter().position(|injection| match injection {
+            Injection::Item(item) => item == id,
+            Injection::Ticket(ticket) => work.ticket.as_ref() == Some(ticket),
+        });
+        (place, Turn::Order(WorkOrder::DispatchPr { item: id.clone() }))
+    });
+    let due = graph.stages.iter().filter(|it| it.gate == Gate::Reviewing && !it.project.missing);
+    let reviews = due.map(|stage| {
+        let (project, milestone) =
+            (stage.project.project.name.id.clone(), stage.milestone.id.clone());
+        (None, Turn::Order(WorkOrder::PerformMilestoneReview { project, milestone }))
+    });
+    let ready = graph.ready().into_iter().map(|(at, _)| (at, &graph.nodes[at].ticket.id));
+    let new = ready.filter(|(_, id)| !load.starting.contains_key(*id));
+    let new = new.map(|(at, id)| (index.place_of(id), Turn::Ticket(at)));
+
+    let mut turns: Vec<_> = begun.chain(reviews).chain(new).collect();
+    turns.sort_by_key(|(place, _)| place.unwrap_or(usize::MAX));
+    turns.into_iter().map(|(place, turn)| (place.is_some(), turn))
+}
+
+/// What there is to say about a project that has not been said.
+fn news<'a>(graph: &Graph<'a>, tracked: &'a Tracked) -> impl Iterator<Item = WorkOrder> {
+    let name = &tracked.project.name;
+    let problems = graph.problems(tracked).into_iter().filter(|it| !tracked.said.contains(&it.id));
+    let alerts = problems.map(|Problem { id, ticket, message }| WorkOrder::AlertFailure {
+        project: name.id.clone(),
+        problem: id,
+        ticket,
+        message,
+    });
+    let completion = graph.completion(tracked).filter(|it| !tracked.said.contains(it));
+    alerts.chain(completion.map(|completion| WorkOrder::ProjectComplete {
+        project: name.id.clone(),
+        completion,
+        message: words::complete(name, graph.members(tracked).count()),
+    }))
+}
+
+/// Something that only a person can mend.
+pub(super) struct Problem {
+    id: Digest,
+    /// Where to say it, besides the log.
+    ticket: Option<TicketId>,
+    pub message: String,
+}
+
+impl<'a> Graph<'a> {
+    /// Makes room for a ready ticket and says where, or says why there is none.
+    pub fn admit(&self, at: usize, room: &mut Room) -> Result<Option<RepoSlug>, String> {
+        room.route(self.route(at), &self.nodes[at].ticket.key, self.policy)
+    }
+
+    pub fn problems(&self, project: &'a Tracked) -> Vec<Problem> {
+        let problem =
+            |facts: &[&str], message| Problem { id: Digest::of(facts), ticket: None, message };
+        if project.missing {
+            return vec![problem(&["missing"], words::missing(&project.project.name))];
+        }
+        let mut problems = Vec::new();
+        for cycle in self.waits.cycles() {
+            let nodes: Vec<_> = cycle.iter().filter_map(|&at| self.nodes.get(at)).collect();
+            if nodes.iter().any(|node| node.is_in(project)) {
+                let ids: BTreeSet<_> = nodes.iter().map(|it| it.ticket.id.as_str()).collect();
+                let mut keys: Vec<_> = nodes.iter().map(|node| &node.ticket.key).collect();
+                keys.sort_by_key(|key| by_number(key));
+                let message = words::cycle(&keys, nodes.len() < cycle.len());
+                problems.push(problem(&Vec::from_iter(ids), message));
+            }
+        }
+
+        let (mut roleless, mut unread) =
+            (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
+        let mut unrouted = BTreeSet::new();
+        let mut open: Vec<_> =
+            self.members(project).filter(|&at| !self.nodes[at].released).collect();
+        open.sort_by_key(|&at| by_number(&self.nodes[at].ticket.key));
+        for at in open {
+            let (node, ticket) = (&self.nodes[at], self.nodes[at].ticket);
+            for other in ticket.blockers.iter().filter(|it| self.find(&it.id).is_none()) {
+                unread.entry(&other.key).or_default().push(&ticket.key);
+            }
+            match node.work {
+                None if node.role.is_none() => {
+                    roleless.entry(&ticket.state.name).or_default().push(&ticket.key);
+                }
+                None if self.is_ready(at) && self.route(at) == Route::Nowhere => {
+                    unrouted.insert(ticket.key.team());
+                }
+                Some(work) if work.mine && work.activity == Activity::Abandoned => {
+                    let closed =
+                        problem(&["closed", ticket.id.as_str()], words::closed(&ticket.key));
+                    problems.push(Problem { ticket: Some(ticket.id.clone()), ..closed });
+                }
+                _ => {}
+            }
+        }
+        for (state, keys) in roleless {
+            problems.push(problem(&["no role", state], words::no_role(state, &keys)));
+        }
+        for (blocker, keys) in unread {
+            problems.push(problem(&["unread", blocker.as_str()], words::unread(blocker, &keys)));
+        }
+        for team in unrouted {
+            problems.push(problem(&["no repo", team], words::no_repo(team)));
+        }
+        problems
+    }
+}
