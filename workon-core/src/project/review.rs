@@ -219,7 +219,7 @@ impl Reviewer<'_> {
         let what = Digest::of([self.milestone.as_str(), &outcome.reference()]);
         match outcome.health {
             Health::AtRisk => {
-                drop(engine.say(self.project, &what, None, LogKind::Block, &message).await?)
+                _ = engine.say(self.project, &what, None, LogKind::Block, &message).await?
             }
             Health::OnTrack => {
                 engine.log_project(self.project, LogKind::Info, &message, Some(&what)).await?

@@ -264,7 +264,7 @@ impl Plan {
                 match result {
                     Ok(Carried::Done) => {}
                     Ok(Carried::NotNow) => {
-                        drop(desk.deferred.insert(key, (now + NOT_NOW, failures)))
+                        _ = desk.deferred.insert(key, (now + NOT_NOW, failures))
                     }
                     Err(refusal) => {
                         if failures == 0 {
