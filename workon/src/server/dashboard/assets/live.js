@@ -29,7 +29,7 @@ function morph(old, fresh) {
   for (const child of [...fresh.childNodes]) {
     const alike = next && !next.id && next.nodeName === child.nodeName;
     const match = child.id ? named.get(child.id) : alike && next;
-    if (match === next) next = next.nextSibling;
+    if (match && match === next) next = next.nextSibling;
     else old.insertBefore(match || child, next);
     if (match) morph(match, child);
   }
