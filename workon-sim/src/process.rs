@@ -42,6 +42,11 @@ impl Process {
         self.life.id
     }
 
+    /// The world that it lives in.
+    pub fn world(&self) -> &World {
+        &self.world
+    }
+
     /// Its ports. Nobody observes them until you set `observer`.
     pub fn ports(&self) -> Ports {
         let face = Arc::new(Face(self.clone()));

@@ -7,3 +7,4 @@ mod demo;
 pub mod harness;
 mod real_agents;
 mod run;
+mod serve;

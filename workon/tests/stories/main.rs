@@ -4,6 +4,7 @@ mod base;
 mod ci;
 mod commands;
 mod convergence;
+mod daemon;
 mod dispatch;
 mod escalation;
 mod failures;

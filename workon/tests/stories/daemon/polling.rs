@@ -1,0 +1,73 @@
+//! Cheap never means missed. `WORKON_CASES` sets how many histories play, and `WORKON_SEED` which.
+
+use async_trait::async_trait;
+use proptest::{prelude::*, test_runner::RngSeed};
+use workon::event::Event;
+use workon_sim::history::{self, History, Played, strategy};
+
+use super::*;
+
+/// A daemon that hears of no event, but for the one that names a ticket which it does not know.
+struct Unattended {
+    driver: Driver,
+    /// Where its webhooks come from, if it gets any.
+    sender: Option<World>,
+}
+
+#[async_trait]
+impl history::Driver for Unattended {
+    async fn deliver(&self, event: &Event) {
+        let engine = self.driver.engine();
+        if engine.state(&event.ticket).await == Ok(None) {
+            engine.handle(event).await;
+        }
+    }
+
+    async fn look(&self, _: &Target) {}
+
+    async fn run(&self) {
+        let webhooks = async {
+            while let Some(world) = &self.sender {
+                self.driver.deliver(&world.take_signals()).await.expect("nothing fails");
+                sleep(SECOND).await;
+            }
+        };
+        tokio::join!(self.driver.serve(), webhooks);
+    }
+}
+
+fn play(history: &History, webhooks: bool) -> Played {
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    let runtime = runtime.enable_time().start_paused(true).build().expect("a runtime");
+    runtime.block_on(history.play(|process, policy| Unattended {
+        driver: driver(process, policy, POLL),
+        sender: webhooks.then(|| process.world().clone()),
+    }))
+}
+
+fn config() -> ProptestConfig {
+    let setting = |name| Some(std::env::var(name).ok()?.trim().parse().expect("a whole number"));
+    ProptestConfig {
+        cases: setting("WORKON_CASES").unwrap_or(4),
+        rng_seed: RngSeed::Fixed(setting("WORKON_SEED").unwrap_or(0).into()),
+        max_shrink_iters: 40,
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    }
+}
+
+proptest! {
+    #![proptest_config(config())]
+
+    #[test]
+    fn polling_alone_ends_as_perfect_webhooks_do(history in strategy::comparable_history()) {
+        let polled = play(&history, false);
+        polled.check()?;
+        polled.end().same_as(&play(&history.perfected(), true).end())?;
+    }
+
+    #[test]
+    fn polling_alone_holds_every_invariant(history in strategy::faulty_history()) {
+        play(&history, false).check()?;
+    }
+}
