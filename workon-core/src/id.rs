@@ -99,6 +99,8 @@ macro_rules! number {
 opaque! {
     /// workon's own name for an item. It outlasts renames, and is safe in a path or a ref.
     ItemId;
+    /// One home folder of a fleet, and so usually one machine.
+    NodeId;
     /// The tracker's permanent id of a ticket. It outlasts a move to another team.
     TicketId;
     /// The tracker's id of a project.

@@ -29,7 +29,7 @@ pub mod watch;
 mod write;
 
 pub use delivery::Routes;
-pub use engine::{Engine, Look, Presence, Refusal, WatchOptions, Watching};
+pub use engine::{Engine, Look, Membership, Presence, Refusal, WatchOptions, Watching};
 pub use notice::Notice;
 
 /// An instant. All of workon's times are in UTC.

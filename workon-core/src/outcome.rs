@@ -2,19 +2,19 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::value::StrDeserializer};
 
 use crate::Timestamp;
 
 /// What came of handling something. As text, it is a result line's `result`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Outcome {
     /// Something was rerun, pushed, answered, set up or torn down.
     Acted,
-    /// There was nothing to do, for this reason.
-    Noop(Noop),
     /// A person is needed, and has been told.
+    #[serde(rename = "escalated:needs-human")]
     Escalated,
     /// The pull request has ended, so its teardown runs instead. Another line follows.
     Rerouted,
@@ -27,11 +27,16 @@ pub enum Outcome {
     /// The world has moved on from what the event or the work assumed.
     Stale,
     /// The change is larger than the ticket's scope budget allows.
+    #[serde(rename = "halted:over-budget")]
     OverBudget,
     /// The ticket is not workon's to take.
+    #[serde(rename = "halted:not-claimable")]
     NotClaimable,
     /// Something failed. Delivering the event again is safe.
     Error,
+    /// There was nothing to do, for this reason.
+    #[serde(untagged, deserialize_with = "noop")]
+    Noop(Noop),
 }
 
 /// Why there was nothing to do.
@@ -114,8 +119,13 @@ impl Serialize for Outcome {
     }
 }
 
+fn noop<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Noop, D::Error> {
+    let text = String::deserialize(deserializer)?;
+    Noop::deserialize(StrDeserializer::new(text.strip_prefix("noop:").unwrap_or_default()))
+}
+
 /// An outcome with its explanation.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
     /// What came of it.
@@ -151,4 +161,26 @@ pub struct ResultLine {
     /// The pull request, as `owner/repo#12`, once there is one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pr: Option<String>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{
+        Outcome::{self, *},
+        Report,
+    };
+
+    #[test]
+    fn a_report_reads_back_as_it_was_written() {
+        let nothing = [super::Noop::Busy, super::Noop::NotYet].map(Outcome::Noop);
+        let failures =
+            [ValidationError, Unknown, PreCheckError, Stale, OverBudget, NotClaimable, Error];
+        for outcome in [Acted, Escalated, Rerouted].into_iter().chain(nothing).chain(failures) {
+            let report = outcome.because("why");
+            assert_eq!(
+                serde_json::from_value::<Report>(serde_json::json!(report)).unwrap(),
+                report
+            );
+        }
+    }
 }

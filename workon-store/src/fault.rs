@@ -1,14 +1,14 @@
 //! What can go wrong, and what a person can do about it.
 
-use std::path::Path;
+use std::fmt::Display;
 
 use workon_core::ports::{ErrorKind, PortError};
 
-use crate::{FORMAT_VERSION, MAX_TEXT_BYTES, sqlite};
+use crate::{FORMAT_VERSION, MAX_TEXT_BYTES, postgres, sqlite};
 
 pub(crate) type Result<T, E = Fault> = std::result::Result<T, E>;
 
-/// A failure. Its text follows "the store at PATH".
+/// A failure. Its text follows "the store at PLACE".
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Fault {
     #[error(
@@ -16,7 +16,7 @@ pub(crate) enum Fault {
          the store was not changed"
     )]
     Newer(i64),
-    #[error("is another program's database. Choose another place; the file was not changed")]
+    #[error("is another program's database. Choose another place; it was not changed")]
     Foreign,
     #[error(
         "is damaged or is not a database ({0}). Restore it from a backup, or move it and its -wal \
@@ -42,31 +42,69 @@ pub(crate) enum Fault {
     TooLarge(usize),
     #[error("already knows {alias} as item {owner}, so item {item} cannot have that name too")]
     AliasTaken { alias: String, owner: String, item: String },
+    #[error("cannot be reached ({0}). Check that the server is running, and store.url")]
+    Unreachable(String),
+    #[error("cannot be connected to ({0}). Check store.url, PGPASSWORD and the role's rights")]
+    Denied(String),
+    #[cfg(feature = "postgres")]
+    #[error("cannot keep this value ({0})")]
+    Unfit(String),
+    #[cfg(feature = "postgres")]
+    #[error("cannot queue jobs ({0}). Check that it is up, and that the role may create a schema")]
+    Queue(String),
+    #[error("is in Postgres, and this workon was built without the feature `postgres`")]
+    Unsupported,
+    #[error("is in use. Stop every workon that uses it, and try again; nothing was copied")]
+    InUse,
+    #[error("is not empty. Copy into a new database; nothing was copied")]
+    NotEmpty,
     #[error("is closed")]
     Closed,
 }
 
 impl Fault {
-    /// The port's error for this fault in the store at `path`.
-    pub(crate) fn at(&self, path: &Path) -> PortError {
-        let kind = match self {
-            Self::Locked | Self::Full | Self::Failed(_) | Self::Closed => ErrorKind::Transient,
-            Self::Newer(_) | Self::Foreign | Self::Damaged(_) | Self::Inaccessible(_) => {
-                ErrorKind::Misconfigured
+    /// The port's error for this fault in the store at `place`.
+    pub(crate) fn at(&self, place: &impl Display) -> PortError {
+        PortError { kind: self.kind(), message: format!("the store at {place} {self}") }
+    }
+
+    pub(crate) fn is_transient(&self) -> bool {
+        self.kind() == ErrorKind::Transient
+    }
+
+    fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Locked | Self::Full | Self::Failed(_) | Self::Unreachable(_) | Self::Closed => {
+                ErrorKind::Transient
             }
-            Self::Unreadable { .. }
+            Self::Newer(_)
+            | Self::Foreign
+            | Self::Damaged(_)
+            | Self::Inaccessible(_)
+            | Self::Denied(_)
+            | Self::Unsupported => ErrorKind::Misconfigured,
+            #[cfg(feature = "postgres")]
+            Self::Queue(_) => ErrorKind::Transient,
+            #[cfg(feature = "postgres")]
+            Self::Unfit(_) => ErrorKind::Refused,
+            Self::InUse
+            | Self::NotEmpty
+            | Self::Unreadable { .. }
             | Self::Unwritable(_)
             | Self::TooLarge(_)
             | Self::AliasTaken { .. } => ErrorKind::Refused,
-        };
-        PortError { kind, message: format!("the store at {} {self}", path.display()) }
+        }
     }
 }
 
 impl From<sqlx::Error> for Fault {
     fn from(error: sqlx::Error) -> Self {
         match &error {
-            sqlx::Error::Database(error) => sqlite::fault(error.as_ref()),
+            sqlx::Error::Database(error) => {
+                postgres::fault(error.as_ref()).unwrap_or_else(|| sqlite::fault(error.as_ref()))
+            }
+            sqlx::Error::Io(_) | sqlx::Error::Protocol(_) => Self::Unreachable(error.to_string()),
+            sqlx::Error::Tls(_) => Self::Denied(error.to_string()),
             sqlx::Error::Configuration(cause) => Self::Inaccessible(cause.to_string()),
             sqlx::Error::RowNotFound
             | sqlx::Error::ColumnDecode { .. }

@@ -3,9 +3,10 @@
 use sqlx::{AnyConnection, Executor};
 
 use crate::{
+    dialect::{self, Outlasts},
     fault::{Fault, Result},
     sql::finish,
-    sqlite::{self, Outlasts},
+    sqlite,
 };
 
 /// The first makes format 1, and so on. One that has been released never changes, and each new
@@ -20,7 +21,7 @@ pub(crate) async fn prepare(db: &mut AnyConnection) -> Result<()> {
     let found = version(db).await?;
     sqlite::share(db).await?;
     if found < FORMAT_VERSION {
-        sqlite::begin(db, Outlasts::PowerCut).await?;
+        dialect::begin(db, Outlasts::PowerCut).await?;
         let migrated = migrate(db).await;
         finish(db, migrated).await?;
     }
@@ -39,7 +40,7 @@ async fn migrate(db: &mut AnyConnection) -> Result<()> {
 
 /// The format of a database that may be anything; 0 for an empty one.
 async fn version(db: &mut AnyConnection) -> Result<i64> {
-    match sqlite::tables(db).await?.as_slice() {
+    match dialect::tables(db).await?.as_slice() {
         [] => Ok(0),
         tables if tables.iter().any(|table| table == "workon_format") => known_version(db).await,
         _ => Err(Fault::Foreign),

@@ -1,4 +1,4 @@
-//! workon's [`Store`](workon_core::ports::Store), in a SQLite file that many processes can share.
+//! workon's [`Store`](workon_core::ports::Store), in a SQLite file or a Postgres database.
 //!
 //! ```no_run
 //! use workon_core::ports::Store;
@@ -15,17 +15,28 @@
 //! The file must be on a local disk, since SQLite's write-ahead log needs shared memory. Saves,
 //! switches, values and signals are on that disk before their call returns. Claims and
 //! acknowledgements outlast a crash of the process, but a power cut may undo the last of them.
+//!
+//! With the feature `postgres`, [`SqlStore::connect`] opens a store that many machines share, and
+//! [`PostgresUrl::queue`] hands work to them.
 
+mod copy;
 mod database;
+mod dialect;
 mod fault;
 mod format;
 mod holder;
+mod link;
+mod postgres;
+#[cfg(feature = "postgres")]
+mod queue;
 mod sql;
 mod sqlite;
 mod store;
 mod tables;
 
+pub use copy::Copied;
 pub use format::FORMAT_VERSION;
+pub use postgres::{InvalidUrl, PostgresUrl};
 pub use sql::MAX_TEXT_BYTES;
 pub use sqlite::LOCK_WAIT;
 pub use store::SqlStore;

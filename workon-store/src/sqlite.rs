@@ -1,4 +1,4 @@
-//! Everything that is particular to SQLite. The rest of the crate speaks portable SQL.
+//! A SQLite file: opening it, sharing it, and making sense of its errors.
 
 use std::{
     fs::{DirBuilder, OpenOptions},
@@ -17,19 +17,13 @@ use sqlx::{
     error::DatabaseError,
 };
 
-use crate::fault::{Fault, Result};
+use crate::{
+    dialect::is_sqlite,
+    fault::{Fault, Result},
+};
 
 /// How long a write waits for another process to finish its own.
 pub const LOCK_WAIT: Duration = Duration::from_secs(10);
-
-/// What a transaction must outlast once it is committed.
-#[derive(Clone, Copy)]
-pub(crate) enum Outlasts {
-    /// The end of this process. It costs no wait for the disk.
-    Crash,
-    /// The machine losing power.
-    PowerCut,
-}
 
 /// Connects to the file, which is created empty if it is missing. Nothing is written to it.
 pub(crate) async fn connect(path: &Path) -> Result<AnyConnection> {
@@ -66,6 +60,9 @@ fn create_private(path: &Path) -> io::Result<()> {
 
 /// Turns on the write-ahead log, with which readers and the writer never wait for each other.
 pub(crate) async fn share(db: &mut AnyConnection) -> Result<()> {
+    if !is_sqlite(db) {
+        return Ok(());
+    }
     let began = Instant::now();
     loop {
         // Of several processes that do this at once, all but one fail without waiting.
@@ -78,30 +75,11 @@ pub(crate) async fn share(db: &mut AnyConnection) -> Result<()> {
     }
 }
 
-/// Begins a transaction that is the only writer until it ends.
-pub(crate) async fn begin(db: &mut AnyConnection, outlasts: Outlasts) -> Result<()> {
-    db.execute(match outlasts {
-        Outlasts::Crash => "PRAGMA synchronous = NORMAL; BEGIN IMMEDIATE",
-        Outlasts::PowerCut => "PRAGMA synchronous = FULL; BEGIN IMMEDIATE",
-    })
-    .await?;
-    Ok(())
-}
-
-/// The database's clock, in milliseconds since 1970.
-pub(crate) async fn now_ms(db: &mut AnyConnection) -> Result<i64> {
-    let now = "SELECT CAST(unixepoch('subsec') * 1000 AS BIGINT)";
-    Ok(sqlx::query_scalar(now).fetch_one(db).await?)
-}
-
-/// The names of the database's tables.
-pub(crate) async fn tables(db: &mut AnyConnection) -> Result<Vec<String>> {
-    let names = "SELECT name FROM sqlite_schema WHERE type = 'table'";
-    Ok(sqlx::query_scalar(names).fetch_all(db).await?)
-}
-
 /// Reads every page and index, and fails on the first that is damaged.
 pub(crate) async fn check_integrity(db: &mut AnyConnection) -> Result<()> {
+    if !is_sqlite(db) {
+        return Ok(());
+    }
     let finding: String = sqlx::query_scalar("PRAGMA integrity_check(1)").fetch_one(db).await?;
     if finding == "ok" { Ok(()) } else { Err(Fault::Damaged(finding)) }
 }

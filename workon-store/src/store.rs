@@ -16,28 +16,28 @@ use workon_core::{
     item::{Alias, Control, Item, Switch},
     log::LogEntry,
     ports::{
-        Document, DocumentWrite, Fence, History, Lease, PortError, PortResult, Record, Revision,
-        RunRecord, Store,
+        Document, DocumentWrite, ErrorKind, Fence, History, Lease, PortError, PortResult, Record,
+        Revision, RunRecord, Store,
     },
 };
 
 use crate::{
+    PostgresUrl,
     database::Database,
+    dialect::Outlasts::{self, Crash, PowerCut},
     fault::{Fault, Result},
-    sqlite::{
-        self,
-        Outlasts::{self, Crash, PowerCut},
-    },
+    link::Place,
+    sqlite,
     tables::{claims, documents, history, inbox, items, values},
 };
 
-/// A [`Store`] in a SQLite file. Its clones share one connection and one thread.
+/// A [`Store`] in a SQLite file or a Postgres database. Its clones share one connection.
 ///
 /// An item that cannot be read is an error from [`get`](Store::get) and [`find`](Store::find).
 /// Lists leave it out with a warning, and [`check`](Self::check) names it.
 #[derive(Clone, Debug)]
 pub struct SqlStore {
-    db: Database,
+    pub(crate) db: Database,
     unwritten: Arc<Mutex<Batch>>,
 }
 
@@ -55,8 +55,23 @@ impl SqlStore {
     /// runtime on which it was opened.
     pub async fn open(path: impl AsRef<Path>) -> PortResult<Self> {
         let path = path.as_ref();
-        let path = std::path::absolute(path).map_err(|error| Fault::from(error).at(path))?;
-        Ok(Self { db: Database::open(path).await?, unwritten: Arc::default() })
+        let path =
+            std::path::absolute(path).map_err(|error| Fault::from(error).at(&path.display()))?;
+        let db = Database::new(Place::File(path));
+        db.reach().await?;
+        Ok(Self { db, unwritten: Arc::default() })
+    }
+
+    /// Opens the store in this database, whose tables are created or upgraded as need be.
+    ///
+    /// A server that is down is no error here: calls fail until it is back. It needs the feature
+    /// `postgres`. What the URL leaves out comes from the `PG*` variables, as with `psql`.
+    pub async fn connect(url: &PostgresUrl) -> PortResult<Self> {
+        let db = Database::new(Place::Server(url.clone()));
+        match db.reach().await {
+            Err(error) if error.kind != ErrorKind::Transient => Err(error),
+            _ => Ok(Self { db, unwritten: Arc::default() }),
+        }
     }
 
     /// Finishes the calls under way and closes the file. Later calls fail, on every clone.
@@ -215,11 +230,11 @@ impl Store for SqlStore {
         };
         // The first of a batch's calls to get its turn writes for them all.
         let (store, outcome, asked) = (self.clone(), ours.clone(), Instant::now());
-        let turn = self.db.run(move |session| {
+        let turn = self.db.run(move |link| {
             Box::pin(async move {
                 if outcome.get().is_none() {
                     let Batch { signals, .. } = mem::take(&mut *store.unwritten());
-                    let add = session.write(asked, PowerCut, |db| inbox::add(db, signals).boxed());
+                    let add = link.write(asked, PowerCut, |db| inbox::add(db, signals).boxed());
                     outcome.set(add.await).ok();
                 }
                 Ok(())
@@ -243,7 +258,7 @@ impl Store for SqlStore {
 #[cfg(test)]
 mod tests {
     use sqlx::Executor;
-    use workon_core::{id::TicketId, ports::ErrorKind};
+    use workon_core::id::TicketId;
 
     use super::*;
 

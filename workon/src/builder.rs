@@ -25,13 +25,15 @@ use workon_linear::Linear;
 use workon_local::{
     AgentSettings, CommandRoute, GitCredentials, LocalAgent, LocalGit, LocalShell, Runner,
 };
-use workon_store::SqlStore;
+use workon_store::{Copied, PostgresUrl, SqlStore};
 
 use crate::{
     Driver, Error,
     config::{Config, Environment, MAX_CONFIG_BYTES, RouteConfig},
-    discover,
+    discover, node,
 };
+
+const STORE_FILE: &str = "store.db";
 
 /// A working engine and its driver. Clones share everything.
 #[derive(Clone)]
@@ -106,6 +108,21 @@ impl Workon {
         github.chain([("linear", "key".to_owned(), self.linear.usage())]).collect()
     }
 
+    /// Copies a SQLite store, by default the home folder's, into its empty Postgres database.
+    pub async fn copy_store(&self, file: Option<&Path>) -> Result<Copied, Error> {
+        let (Some(target), Some(node)) = (&self.sql, self.engine().node()) else {
+            return Err(Error::NoDatabase);
+        };
+        let usual = self.config.home.as_ref().ok_or(Error::NoHome)?.join(STORE_FILE);
+        let file = file.unwrap_or(&usual);
+        // Opening a file that is missing would make it.
+        fs::metadata(file).map_err(Error::file("the store to copy", file))?;
+        let source = SqlStore::open(file).await?;
+        let copied = source.copy_to(target, node).await;
+        source.close().await;
+        Ok(copied?)
+    }
+
     /// Closes the store. Nothing is lost without this, but it leaves the store as one file.
     pub async fn close(&self) {
         if let Some(store) = &self.sql {
@@ -163,12 +180,21 @@ impl Builder {
     /// Opens the store and makes the adapters. It makes no request.
     ///
     /// A missing credential or agent is no error here. It is one in the first call that needs it.
-    pub async fn build(self) -> Result<Workon, Error> {
+    pub async fn build(mut self) -> Result<Workon, Error> {
+        let database = self.config.store.url.clone().filter(|_| self.store.is_none());
+        if database.is_some() {
+            self.environment.remove("PGPASSWORD");
+        }
         let Self { config, environment, .. } = &self;
         let home = config.home.clone().ok_or(Error::NoHome)?;
         let prompts = prompts(config.agent.prompts.as_deref())?;
         let (clock, redactor): (Arc<dyn Clock>, _) = (Arc::new(SystemClock), Redactor::default());
-        config.secrets.iter().for_each(|secret| redactor.learn(secret.expose_secret()));
+        let password = database.as_ref().and_then(PostgresUrl::password);
+        config
+            .secrets
+            .iter()
+            .chain(&password)
+            .for_each(|secret| redactor.learn(secret.expose_secret()));
 
         let (github_url, linear_url) =
             (config.github.api_url.as_str(), config.linear.api_url.as_str());
@@ -211,7 +237,10 @@ impl Builder {
         let (store, sql) = match self.store {
             Some(store) => (store, None),
             None => {
-                let sql = SqlStore::open(home.join("store.db")).await?;
+                let sql = match &database {
+                    Some(url) => SqlStore::connect(url).await?,
+                    None => SqlStore::open(home.join(STORE_FILE)).await?,
+                };
                 (Arc::new(sql.clone()) as _, Some(sql))
             }
         };
@@ -238,7 +267,11 @@ impl Builder {
             .with_redactor(redactor)
             .with_routes(routes)
             .with_prompts(prompts);
-        let driver = Driver::new(engine, feeds, self.config.serve.poll);
+        let drive = |engine| Driver::new(engine, feeds, self.config.serve.poll);
+        let driver = match database {
+            Some(url) => drive(engine.on_node(node::name(&home)?)).with_queue(url.queue()?),
+            None => drive(engine),
+        };
         Ok(Workon { config: Arc::new(self.config), driver, github, linear, sql })
     }
 

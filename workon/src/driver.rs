@@ -1,5 +1,8 @@
 //! The loop that carries out a [`Plan`]'s orders.
 
+mod fleet;
+mod looks;
+
 use std::{
     collections::BTreeMap,
     fmt,
@@ -18,7 +21,7 @@ use workon_core::{
     item::{Stage, Status},
     log::PrStatus,
     outcome::{Outcome, Report},
-    ports::{PortResult, Revision},
+    ports::{JobQueue, PortResult, Revision},
     target::Target,
     watch::{Feeds, Finding, Plan, Scope},
 };
@@ -33,6 +36,7 @@ pub struct Driver {
     engine: Engine,
     feeds: Feeds,
     poll: Duration,
+    queue: Option<Arc<dyn JobQueue>>,
     shared: Arc<Shared>,
 }
 
@@ -48,6 +52,8 @@ struct Shared {
 pub struct Stats {
     /// Whether it is running and its first poll is done.
     pub ready: bool,
+    /// Whether it is a node of a fleet that leaves the polling to another.
+    pub follows: bool,
     /// Why it cannot use its store, while it cannot. It takes no step meanwhile.
     pub store_failure: Option<String>,
     /// How many items are in each condition.
@@ -84,7 +90,7 @@ impl fmt::Display for Ending {
 impl Driver {
     /// A driver that polls these feeds this often.
     pub fn new(engine: Engine, feeds: Feeds, poll: Duration) -> Self {
-        Self { engine, feeds, poll, shared: Arc::default() }
+        Self { engine, feeds, poll, queue: None, shared: Arc::default() }
     }
 
     /// The engine that it drives.
@@ -96,6 +102,14 @@ impl Driver {
     ///
     /// No failure ends it: what cannot be reached is tried again.
     pub async fn serve(&self) {
+        match &self.queue {
+            Some(queue) => self.serve_as_node(&**queue).await,
+            None => self.lead().await,
+        }
+    }
+
+    /// The loop of a daemon that works alone, or polls for its fleet.
+    async fn lead(&self) {
         let (mut turn, mut presence) = (Turn::new(self, Scope::Everything), Presence::default());
         loop {
             let mut result = turn.catch_up().await;
@@ -235,6 +249,9 @@ impl<'d> Turn<'d> {
         if self.takes_signals {
             self.read_inbox().await?;
         }
+        if self.takes_signals && self.driver.queue.is_some() {
+            self.plan.set_nodes(engine.nodes().await?);
+        }
         if self.plan.has_waiters() {
             self.plan.make_room(engine.slots_held().await?, self.now());
         }
@@ -265,8 +282,8 @@ impl<'d> Turn<'d> {
         let mut nap = STORE_POLL;
         if self.may_act {
             for order in self.plan.orders(self.now()) {
-                let Driver { engine, feeds, .. } = self.driver.clone();
-                self.tasks.spawn(async move { order.carry_out(&engine, &feeds).await });
+                let driver = self.driver.clone();
+                self.tasks.spawn(async move { driver.carry_out(order).await });
             }
             let due =
                 self.plan.next_due().map(|due| (due - self.now()).to_std().unwrap_or_default());

@@ -16,6 +16,9 @@ pub enum Error {
     /// There is no folder to keep state in.
     #[error("there is nowhere to keep workon's state; set WORKON_HOME or HOME")]
     NoHome,
+    /// There is no database to copy a store into.
+    #[error("there is nowhere to copy the store to; set store.url in the config")]
+    NoDatabase,
     /// A file or folder that the config names cannot be used.
     #[error("cannot use {}: {source}; mend that, or set {setting} to another path", path.display())]
     File {

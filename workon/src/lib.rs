@@ -22,6 +22,7 @@
 //! | drive one item until it ends | [`Driver::run`] |
 //! | drive everything, unattended | [`Driver::serve`] |
 //! | replace the tracker, the agent or any other part | [`Builder`] and [`ports`] |
+//! | share the work between machines | `store.url`, with the feature `postgres` |
 //! | take webhooks in your own axum app | `server::routes`, with the feature `server` |
 
 mod builder;
@@ -29,6 +30,7 @@ pub mod config;
 pub mod discover;
 mod driver;
 mod error;
+mod node;
 #[cfg(feature = "server")]
 pub mod server;
 mod transcripts;
@@ -42,3 +44,4 @@ pub use workon_core::{
     item, log, outcome, policy, ports, project, redact, target, watch,
 };
 pub use workon_http::{Settings as HttpSettings, SystemClock};
+pub use workon_store::{Copied, PostgresUrl};

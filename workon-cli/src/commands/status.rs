@@ -26,9 +26,10 @@ pub async fn run(app: &App, Args { target }: Args) -> Result {
     }
     match app.json {
         true => json(&statuses)?,
-        false => statuses
-            .iter()
-            .for_each(|it| print(format_args!("{}  {}  {}", it.name, it.stage, it.waiting_on))),
+        false => statuses.iter().for_each(|it| {
+            print(format_args!("{}  {}  {}", it.name, it.stage, it.waiting_on));
+            it.stranded.iter().for_each(|left| print(format_args!("  {left}")));
+        }),
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -8,7 +8,7 @@ use super::{Next, RETRY, workspace};
 use crate::{
     Engine, Timestamp,
     engine::{Errand, Fault, Handled, LEASE, Session},
-    id::Digest,
+    id::{Digest, NodeId},
     item::{Cause, Job, JobStage, Work},
     log::LogKind,
     outcome::{Noop, Outcome, Report},
@@ -82,6 +82,11 @@ pub(crate) async fn clear_to_run(
         None => paused(s).await,
         busy => Ok(busy),
     }
+}
+
+/// How the names of a node's slots begin.
+pub(crate) fn slots_of(node: Option<&NodeId>) -> String {
+    node.map_or(SLOTS.into(), |node| format!("{SLOTS}{node}/"))
 }
 
 /// Waits for one of the agent slots. An impatient tick gets a report instead.
@@ -254,8 +259,9 @@ fn failures(s: &Session<'_>, cause: Cause) -> u32 {
 
 impl Engine {
     pub(crate) async fn claim_slot(&self) -> PortResult<Option<Lease>> {
+        let slots = slots_of(self.node());
         for slot in 0..self.policy().max_parallel {
-            if let Some(lease) = self.ports().store.claim(&format!("{SLOTS}{slot}"), LEASE).await? {
+            if let Some(lease) = self.ports().store.claim(&format!("{slots}{slot}"), LEASE).await? {
                 return Ok(Some(lease));
             }
         }

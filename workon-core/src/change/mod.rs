@@ -4,13 +4,17 @@
 
 mod agent;
 mod finish;
+mod moving;
 mod push;
 mod worktree;
 
 use std::time::Duration;
 
 use agent::Setback;
-pub(crate) use agent::{DAY, MAX_FAILURES, PAUSE, SLOTS, clear_to_run, paused, take_slot};
+pub(crate) use agent::{
+    DAY, MAX_FAILURES, PAUSE, SLOTS, clear_to_run, paused, slots_of, take_slot,
+};
+pub(crate) use moving::{clear_litter, is_litter};
 pub(crate) use worktree::{dismantle, fetch_pr, workspace};
 
 use crate::{
@@ -41,6 +45,7 @@ enum Next {
 ///
 /// The caller has fetched `job.start`, and has checked that the agent is [`clear_to_run`].
 pub(crate) async fn start(s: &mut Session<'_>, job: Job, brief: Option<Brief>) -> Handled {
+    moving::move_in(s).await?;
     s.stepped = true;
     s.item.attention.again();
     s.item.job = Some(job.clone());
@@ -58,6 +63,7 @@ pub(crate) async fn start(s: &mut Session<'_>, job: Job, brief: Option<Brief>) -
 /// Carries on with a job that was interrupted or held, if there is one with anything to keep.
 pub(crate) async fn carry_on(s: &mut Session<'_>) -> Result<Option<Report>, Fault> {
     let Some(job) = s.item.job.clone() else { return Ok(None) };
+    moving::move_in(s).await?;
     let usable = match &job.stage {
         JobStage::Running => false,
         JobStage::Yielding(_) | JobStage::Answering { .. } => true,

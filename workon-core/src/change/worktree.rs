@@ -66,7 +66,7 @@ pub(super) async fn park(s: &mut Session<'_>, commit: &Sha) -> Result<Option<Str
     Ok(parked)
 }
 
-fn record<'s>(s: &'s mut Session<'_>, at: &Workspace) -> &'s mut Worktree {
+pub(super) fn record<'s>(s: &'s mut Session<'_>, at: &Workspace) -> &'s mut Worktree {
     let path = s.ports.git.path(at);
     s.item.worktree.get_or_insert(Worktree { path, provisioned: None, vacated: false })
 }
@@ -103,6 +103,7 @@ pub(super) async fn verify(s: &mut Session<'_>) -> Result<Option<CommandFailure>
 
 /// Removes the worktree, unless it holds work that was never pushed. Then it says where it is.
 pub(crate) async fn dismantle(s: &mut Session<'_>) -> Result<Option<String>, Fault> {
+    super::moving::move_in(s).await?;
     let (at, git) = (workspace(s)?, &s.ports.git);
     if s.item.worktree.is_none() && !git.is_intact(&at).await? {
         return Ok(None);
@@ -117,6 +118,14 @@ pub(crate) async fn dismantle(s: &mut Session<'_>) -> Result<Option<String>, Fau
         record(s, &at);
         return Ok(Some(kept));
     }
+    remove(s).await?;
+    s.item.worktree = None;
+    Ok(None)
+}
+
+/// Runs the `teardown` commands, and removes the worktree whatever is in it.
+pub(super) async fn remove(s: &mut Session<'_>) -> Result<(), Fault> {
+    let (at, git) = (workspace(s)?, &s.ports.git);
     let commands = s.item.repo_policy(s.policy).map(|repo| repo.teardown).unwrap_or_default();
     if !commands.is_empty()
         && git.is_intact(&at).await?
@@ -125,9 +134,7 @@ pub(crate) async fn dismantle(s: &mut Session<'_>) -> Result<Option<String>, Fau
         s.log(LogKind::Error, text::command_failed("teardown", &failure));
     }
     s.guard().await?;
-    git.remove(&at).await?;
-    s.item.worktree = None;
-    Ok(None)
+    Ok(git.remove(&at).await?)
 }
 
 async fn provision(s: &mut Session<'_>) -> Result<Option<CommandFailure>, Fault> {

@@ -3,21 +3,26 @@
 mod conclude;
 mod dispatch;
 mod escalate;
+mod fleet;
 mod observe;
 mod presence;
 mod session;
 mod switches;
+mod tenure;
 mod tick;
 
 use std::{borrow::Cow, fmt, sync::Arc};
 
+pub use fleet::Membership;
 pub use presence::Presence;
 pub(crate) use session::{Errand, Fault, Handled, LEASE, Session};
 pub use switches::{Refusal, WatchOptions, Watching};
 pub use tick::Look;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Routes, policy::Policy, ports::Ports, redact::Redactor, text::prompt::Prompts};
+use crate::{
+    Routes, id::NodeId, policy::Policy, ports::Ports, redact::Redactor, text::prompt::Prompts,
+};
 
 /// Takes tickets to merged pull requests, through the ports that it is given.
 ///
@@ -30,6 +35,7 @@ pub struct Engine {
     redactor: Redactor,
     routes: Arc<Routes>,
     shutdown: CancellationToken,
+    node: Option<NodeId>,
 }
 
 impl Engine {
@@ -42,6 +48,7 @@ impl Engine {
             redactor: Redactor::default(),
             routes: Arc::default(),
             shutdown: CancellationToken::new(),
+            node: None,
         }
     }
 

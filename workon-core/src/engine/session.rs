@@ -7,7 +7,9 @@ use std::{
     time::Duration,
 };
 
-use super::{Engine, Look, switches::KILL_SWITCH};
+use futures::TryFutureExt as _;
+
+use super::{Engine, Look, switches::KILL_SWITCH, tenure::Tenure};
 use crate::{
     Timestamp,
     event::{Event, EventType},
@@ -87,6 +89,7 @@ struct Keeper<'e> {
     item: ItemId,
     lease: Lease,
     slot: Arc<Mutex<Option<Lease>>>,
+    tenure: Tenure<'e>,
 }
 
 impl Engine {
@@ -136,7 +139,7 @@ impl<'e> Session<'e> {
         errand: Errand<'e>,
     ) -> PortResult<Result<Self, (Item, Report)>> {
         let Ports { store, clock, .. } = &engine.ports;
-        let (lease, id) = loop {
+        let (lease, id, asked) = loop {
             let found = store.find(name).await?;
             let control = found.as_ref().map(|record| &record.control);
             let stopped = engine.stop_reason(control).await?.filter(|_| errand.heeds_stops());
@@ -147,8 +150,9 @@ impl<'e> Session<'e> {
             if item.is_torn_down() && matches!(errand, Errand::Tick(look) if !look.revive) {
                 return Ok(Err((item, Noop::AlreadyTornDown.because("its teardown is done"))));
             }
+            let asked = clock.now();
             match store.claim(&format!("item/{}", item.id()), LEASE).await? {
-                Some(lease) => break (lease, item.id().clone()),
+                Some(lease) => break (lease, item.id().clone(), asked),
                 None if matches!(errand, Errand::Tick(_)) => {
                     let busy = Noop::Busy.because("another driver holds it");
                     return Ok(Err((item, busy.until(clock.now() + 5 * HEARTBEAT))));
@@ -157,7 +161,8 @@ impl<'e> Session<'e> {
             }
         };
 
-        let keeper = Keeper { engine, item: id, lease, slot: Arc::default() };
+        let tenure = Tenure::new(engine, asked);
+        let keeper = Keeper { engine, item: id, lease, slot: Arc::default(), tenure };
         let (stored, control) = match store.get(&keeper.item).await {
             Ok(Some(Record { item, control, .. })) => (Some(item), control),
             Ok(None) => (None, Control::new(engine.policy.owner.clone().unwrap_or(Owner::new("")))),
@@ -209,6 +214,7 @@ impl<'e> Session<'e> {
         };
         tokio::select! {
             biased;
+            fault = keeper.tenure.ends() => Err(fault),
             result = Box::pin(work) => result,
             () = keeper.engine.shutdown.cancelled() => Err(Fault::Stopped(SHUTTING_DOWN.into())),
             () = interrupted => Err(Fault::Stopped("it was interrupted".into())),
@@ -222,8 +228,9 @@ impl<'e> Session<'e> {
 
     /// Checks, just before an outside write, that this is still the item's driver and may act.
     pub async fn guard(&self) -> Result<(), Fault> {
-        self.keeper.check_stop().await?;
-        self.keeper.renew().await
+        let keeper = &self.keeper;
+        keeper.tenure.patiently(|| keeper.check_stop()).await?;
+        keeper.tenure.patiently(|| keeper.renew()).await
     }
 
     /// Stores the item and what it has logged, if anything changed.
@@ -237,11 +244,11 @@ impl<'e> Session<'e> {
             stored.last_event.clone_from(&item.last_event);
             stored == *item
         });
-        let saving = match only_event && *history == History::default() {
+        let saving = || match only_event && *history == History::default() {
             true => self.ports.store.save_lightly(&keeper.lease, item, &control.owner),
             false => self.ports.store.save(&keeper.lease, item, &control.owner, history),
         };
-        match saving.await? {
+        match keeper.tenure.patiently(|| saving().err_into()).await? {
             Fence::Lost => return Err(Fault::LeaseLost),
             Fence::Held => self.history = History::default(),
         }
@@ -305,7 +312,8 @@ impl Keeper<'_> {
             self.engine.ports.clock.sleep(HEARTBEAT).await;
             beats += 1;
             let stop = if heeds_stops { self.check_stop().await } else { Ok(()) };
-            let lease = if beats % RENEW_EVERY == 0 { self.renew().await } else { Ok(()) };
+            let due = beats % RENEW_EVERY == 0 || self.tenure.wants_renewal();
+            let lease = if due { self.renew().await } else { Ok(()) };
             match stop.and(lease) {
                 // A store that is busy for a moment is no reason to end a paid-for run.
                 Ok(()) | Err(Fault::Port(_)) => {}
@@ -323,10 +331,11 @@ impl Keeper<'_> {
     }
 
     async fn renew(&self) -> Result<(), Fault> {
-        let store = &self.engine.ports.store;
+        let (store, asked) = (&self.engine.ports.store, self.engine.ports.clock.now());
         if store.renew(&self.lease, LEASE).await? == Fence::Lost {
             return Err(Fault::LeaseLost);
         }
+        self.tenure.extend(asked);
         let slot = self.slot().clone();
         if let Some(slot) = slot {
             // A lost slot means one agent too many for a while, which harms nothing.
@@ -342,13 +351,20 @@ impl Keeper<'_> {
     async fn free_slot(&self) {
         let slot = self.slot().take();
         if let Some(slot) = slot {
-            self.engine.release(&slot).await;
+            self.free(&slot).await;
         }
     }
 
     async fn release(&self) {
         self.free_slot().await;
-        self.engine.release(&self.lease).await;
+        self.free(&self.lease).await;
+    }
+
+    async fn free(&self, lease: &Lease) {
+        let release = || self.engine.ports.store.release(lease).err_into();
+        if let Err(Fault::Port(error)) = self.tenure.patiently(release).await {
+            tracing::warn!("could not release {}: {error}", lease.name);
+        }
     }
 }
 

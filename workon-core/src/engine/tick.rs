@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use futures::{Stream, StreamExt as _, stream};
+use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 use super::{Engine, Errand, Fault, Handled, Refusal, Session, dispatch::FORK};
@@ -12,6 +13,7 @@ use crate::{
     event::EventType,
     facts::{PrState, TicketPulse},
     handlers::{self, setup::Request},
+    id::NodeId,
     item::{Alias, BaseInterest, Cause, Holder, Item, Switch, Wait},
     log::LogKind,
     outcome::{Noop, Outcome, Report, ResultLine},
@@ -30,7 +32,8 @@ const RECHECK: Duration = Duration::from_secs(120);
 const NEXT_SECOND: Duration = Duration::from_millis(1500);
 
 /// How to take a tick. The default is what `workon tick` does.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct Look {
     /// Work out the step and change nothing.
@@ -41,7 +44,10 @@ pub struct Look {
     pub revive: bool,
     /// Give `noop:busy` rather than wait for an agent slot.
     pub impatient: bool,
+    /// The node of a fleet that a plan has chosen for it.
+    pub node: Option<NodeId>,
     /// Ends the tick, and its agent, when cancelled.
+    #[serde(skip)]
     pub interrupt: CancellationToken,
     /// Only park the ticket, if it waits for a person.
     pub(crate) park: bool,

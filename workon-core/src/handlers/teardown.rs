@@ -35,6 +35,7 @@ pub(crate) async fn run(s: &mut Session<'_>, snapshot: &Snapshot) -> Handled {
     s.item.phase = Phase::Teardown(progress.clone());
     s.item.attention.pulse = Some(snapshot.pulse.clone());
     if progress.finished {
+        change::clear_litter(s).await?;
         return Ok(Noop::AlreadyTornDown.because(summary));
     }
     s.item.blocks.retain(|cause, _| *cause == Cause::Failure);

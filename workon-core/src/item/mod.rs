@@ -10,6 +10,7 @@ mod job;
 mod pr;
 mod state;
 mod status;
+mod stranded;
 #[cfg(test)]
 mod tests;
 mod ticket;
@@ -32,6 +33,7 @@ pub(crate) use pr::{PrRecord, Probe};
 use serde::{Deserialize, Serialize};
 pub use state::{ImportError, Imported, MAX_STATE_BYTES, PhaseName, State};
 pub use status::{Stage, Status};
+pub use stranded::Stranded;
 pub(crate) use ticket::{Holder, TicketRecord};
 pub(crate) use watermark::{Version, Watermark};
 
@@ -39,7 +41,7 @@ use crate::{
     Timestamp,
     event::EventType,
     facts::{Author, PrState, Repo},
-    id::{Branch, Digest, ItemId, PrNumber, RepoId, RepoSlug, TicketId},
+    id::{Branch, Digest, ItemId, NodeId, PrNumber, RepoId, RepoSlug, TicketId},
     policy::{Policy, RepoPolicy},
     ports::{AgentMemory, Usage},
     project::Parked,
@@ -67,6 +69,9 @@ pub struct Item {
     /// Pull requests that were closed and replaced, with their branches.
     pub(crate) former_prs: Vec<(PrNumber, Branch)>,
     pub(crate) worktree: Option<Worktree>,
+    /// The node of a fleet that has its worktree, its parked refs and its agent's memory.
+    pub(crate) node: Option<NodeId>,
+    pub(crate) stranded: Vec<Stranded>,
     /// The user's own checkout, from an import. workon never touches it.
     pub(crate) imported_worktree: Option<PathBuf>,
     /// Refs that hold work which was never pushed, oldest first.
@@ -185,6 +190,8 @@ impl Item {
             pr: None,
             former_prs: Vec::new(),
             worktree: None,
+            node: None,
+            stranded: Vec::new(),
             imported_worktree: None,
             parked: Vec::new(),
             leftovers: None,

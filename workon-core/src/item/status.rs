@@ -4,10 +4,10 @@ use std::{fmt, path::PathBuf};
 
 use serde::Serialize;
 
-use super::{Cause, Item, JobStage, Phase, Wait, state::PhaseName};
+use super::{Cause, Item, JobStage, Phase, Stranded, Wait, state::PhaseName};
 use crate::{
     Timestamp,
-    id::{ItemId, Owner, PrNumber, RepoSlug, TicketKey},
+    id::{ItemId, NodeId, Owner, PrNumber, RepoSlug, TicketKey},
     log::PrStatus,
     ports::Record,
 };
@@ -63,6 +63,12 @@ pub struct Status {
     pub worktree: Option<PathBuf>,
     /// Refs in workon's clone that hold work which was never pushed.
     pub parked: Vec<String>,
+    /// The node of a fleet that has its worktree and those refs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node: Option<NodeId>,
+    /// What is only on nodes that it has left.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub stranded: Vec<Stranded>,
 }
 
 /// How far a pull request's review has come.
@@ -146,6 +152,8 @@ impl From<Record> for Status {
             output_tokens: item.usage.output_tokens,
             worktree: item.worktree.map(|worktree| worktree.path),
             parked: item.parked,
+            node: item.node,
+            stranded: item.stranded,
         }
     }
 }

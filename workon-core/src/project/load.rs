@@ -25,6 +25,8 @@ pub struct Load {
     pub(crate) reviewing: HashSet<MilestoneId>,
     /// The keys of orders that are not to be given now.
     pub(crate) deferred: HashSet<String>,
+    /// How many agents a fleet may run in all. `None` on a machine that works alone.
+    pub(crate) fleet_slots: Option<usize>,
     /// Whether all agent work is paused.
     pub(crate) paused: bool,
     /// Whether the driver keeps a line for agent slots, at whose head an injected ticket can wait.
@@ -79,7 +81,8 @@ impl Load {
     pub(super) fn free_slots(&self, policy: &Policy) -> usize {
         let running = self.items.values().filter(|work| work.activity == Activity::Running);
         let taken = running.count() + self.starting.len() + self.reviewing.len();
-        if self.paused { 0 } else { policy.max_parallel.saturating_sub(taken) }
+        let slots = self.fleet_slots.unwrap_or(policy.max_parallel);
+        if self.paused { 0 } else { slots.saturating_sub(taken) }
     }
 }
 

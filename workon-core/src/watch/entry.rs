@@ -8,7 +8,7 @@ use super::Order;
 use crate::{
     Look, Timestamp,
     facts::{Mergeable, Pulse},
-    id::{Branch, ItemId, PrNumber, RepoId, RepoSlug, Sha, TicketId},
+    id::{Branch, ItemId, NodeId, PrNumber, RepoId, RepoSlug, Sha, TicketId},
     item::{Alias, BaseInterest, Holder, Wait},
     log::PrStatus,
     policy::Policy,
@@ -35,6 +35,7 @@ pub(super) struct Entry {
     pub name: Alias,
     pub revision: Revision,
     pub duty: Duty,
+    pub home: Option<NodeId>,
     pub wait: Wait,
     pub due: Option<Timestamp>,
     pub blocked: bool,
@@ -132,6 +133,7 @@ impl Entry {
             name: item.lookup(),
             revision,
             duty,
+            home: item.node.clone(),
             wait: if torn_down { Wait::Over } else { attention.wait },
             due: attention.due,
             blocked: !item.blocks.is_empty(),
@@ -274,10 +276,10 @@ impl Entry {
         }
     }
 
-    pub fn start_look(&mut self, id: &ItemId) -> Order {
+    pub fn start_look(&mut self, id: &ItemId, node: Option<NodeId>) -> Order {
         let Pending { ticket_changed, signals, called, queued, queued_for_slot, .. } =
             std::mem::take(&mut self.pending);
-        let look = Look::by_driver(ticket_changed);
+        let look = Look { node, ..Look::by_driver(ticket_changed) };
         let looking = Looking {
             interrupt: look.interrupt.clone(),
             revision: self.revision,

@@ -6,6 +6,7 @@
 mod entry;
 mod feeds;
 mod intake;
+mod nodes;
 mod projects;
 mod queue;
 mod repos;
@@ -19,11 +20,13 @@ use std::{
 
 pub use feeds::{Feeds, Finding, Order, RepoChanges};
 pub use intake::Skipped;
+pub use nodes::Node;
 pub use projects::{ProjectErrand, ProjectFinding};
 
 use self::{
     entry::{Duty, Entry},
     intake::IntakeDesk,
+    nodes::Nodes,
     projects::ProjectDesk,
     queue::{Queue, first_in_line},
     repos::RepoWatch,
@@ -71,6 +74,7 @@ pub struct Plan {
     shipped: HashSet<TicketId>,
     queue: Queue,
     looking: usize,
+    nodes: Nodes,
     /// Signals that have had their look.
     handled: Vec<Revision>,
 }
@@ -90,6 +94,7 @@ impl Plan {
             shipped: HashSet::new(),
             queue: Queue::default(),
             looking: 0,
+            nodes: Nodes::default(),
             handled: Vec::new(),
         }
     }
@@ -152,7 +157,10 @@ impl Plan {
     /// Wakes as many of the items that wait for an agent slot or a build as there is room for.
     pub fn make_room(&mut self, slots_held: usize, now: Timestamp) {
         let free = self.policy.max_parallel.saturating_sub(slots_held);
-        let mut next = first_in_line(self.line_for_slots(), free, &self.entries, now);
+        let mut next = match self.nodes.is_fleet() {
+            true => self.call_to_nodes(now),
+            false => first_in_line(self.line_for_slots(), free, &self.entries, now),
+        };
         next.extend(self.repos.values().flat_map(|repo| repo.next_to_build(&self.entries, now)));
         for id in next {
             self.edit(&id, |entry| {
@@ -170,11 +178,13 @@ impl Plan {
     /// What to do now. Each order is given once, and its finding must come back.
     pub fn orders(&mut self, now: Timestamp) -> Vec<Order> {
         let mut orders = Vec::new();
-        while self.looking < self.policy.max_parallel + SPARE_LOOKS
+        while self.looking < self.most_looks()
             && let Some(id) = self.queue.next(now)
         {
             self.looking += 1;
-            orders.extend(self.edit(&id, |entry| Some(entry.start_look(&id))));
+            let node =
+                self.nodes.assign(&id, self.entries.get(&id).and_then(|it| it.home.as_ref()));
+            orders.extend(self.edit(&id, |entry| Some(entry.start_look(&id, node))));
         }
         self.order_repos(now, &mut orders);
         self.order_projects(now, &mut orders);
@@ -185,8 +195,7 @@ impl Plan {
 
     /// When [`orders`](Self::orders) will next have something, if nothing else happens.
     pub fn next_due(&self) -> Option<Timestamp> {
-        let looks =
-            self.queue.next_due().filter(|_| self.looking < self.policy.max_parallel + SPARE_LOOKS);
+        let looks = self.queue.next_due().filter(|_| self.looking < self.most_looks());
         let repos = self.repos.values().filter_map(RepoWatch::next_due);
         repos.chain(looks).chain(self.tickets_due()).chain(self.projects_due()).min()
     }
@@ -236,6 +245,7 @@ impl Plan {
 
     fn looked(&mut self, id: &ItemId, report: &Report, now: Timestamp) {
         self.looking = self.looking.saturating_sub(1);
+        self.nodes.looked(id);
         let unread = matches!(report.outcome, Outcome::PreCheckError | Outcome::Error)
             || report.outcome == Outcome::Noop(Noop::Busy) && report.retry_at.is_some();
         let signals = self.edit(id, |entry| {

@@ -125,6 +125,12 @@ impl ProjectDesk {
     }
 }
 
+impl ProjectDesk {
+    pub fn has_slots(&mut self, in_fleet: Option<usize>) {
+        self.dirty |= std::mem::replace(&mut self.load.fleet_slots, in_fleet) != in_fleet;
+    }
+}
+
 impl Plan {
     fn has_projects_desk(&self) -> bool {
         self.scope == Scope::Everything && self.policy.owner.is_some()
@@ -263,9 +269,7 @@ impl Plan {
                 desk.under_way.remove(&key);
                 match result {
                     Ok(Carried::Done) => {}
-                    Ok(Carried::NotNow) => {
-                        _ = desk.deferred.insert(key, (now + NOT_NOW, failures))
-                    }
+                    Ok(Carried::NotNow) => _ = desk.deferred.insert(key, (now + NOT_NOW, failures)),
                     Err(refusal) => {
                         if failures == 0 {
                             tracing::warn!("could not carry out {key}: {refusal}");

@@ -24,6 +24,8 @@ const HOME_SECRETS: &[&str] = &[
     ".ssh",
     ".gnupg",
     ".netrc",
+    ".pgpass",
+    ".postgresql",
     ".git-credentials",
     ".git-credential-cache",
     ".gcm",

@@ -6,10 +6,10 @@ use sqlx::AnyConnection;
 use workon_core::ports::{Fence, Lease};
 
 use crate::{
+    dialect::now_ms,
     fault::Result,
     holder::Holder,
     sql::{int, numbers},
-    sqlite::now_ms,
 };
 
 pub(super) const UNEXPIRED: &str = "SELECT realm, pid, started FROM claims

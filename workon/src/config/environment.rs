@@ -34,6 +34,10 @@ impl Environment {
         Self { current_dir: Some(folder.into()), ..self }
     }
 
+    pub(crate) fn remove(&mut self, name: &str) {
+        self.vars.remove(OsStr::new(name));
+    }
+
     /// A variable's value, exactly as it is set.
     pub fn get(&self, name: &str) -> Option<&OsStr> {
         self.vars.get(OsStr::new(name)).map(OsString::as_os_str)

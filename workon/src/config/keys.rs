@@ -14,6 +14,7 @@ use workon_core::{
     },
 };
 use workon_local::AgentKind;
+use workon_store::PostgresUrl;
 
 use super::{
     AgentConfig, Config, GitHubApp, GitHubConfig,
@@ -67,7 +68,13 @@ pub(super) fn config(root: &mut Table<'_>, resolve: &Resolver<'_>) -> Result<Con
     root.table("notify", |t| {
         t.set("route", &mut config.notify, |v| routes::notify(v, &config.routes))
     })?;
+    root.table("store", |t| t.set("url", &mut config.store.url, database))?;
     Ok(config)
+}
+
+/// No fault repeats the text, which may hold a password.
+fn database(value: &Value<'_>) -> Result<PostgresUrl, Fault> {
+    value.toml.as_str().unwrap_or_default().parse().map_err(|invalid| value.fault(invalid))
 }
 
 fn github(

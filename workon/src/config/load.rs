@@ -58,6 +58,11 @@ impl Config {
     }
 
     fn apply_variables(&mut self, env: &Environment) -> Result<(), ConfigError> {
+        if let Some(url) = &mut self.store.url
+            && let Some(password) = variable(env, "PGPASSWORD", "text", |it| Some(it.into()))?
+        {
+            *url = url.clone().or_password(&password);
+        }
         let policy = &mut self.policy;
         if env.get("WORKON_OWNER").is_some() {
             policy.owner = variable(env, "WORKON_OWNER", "text", |name| Some(Owner::new(name)))?;

@@ -21,6 +21,7 @@ use secrecy::SecretString;
 use url::Url;
 use workon_core::policy::Policy;
 use workon_local::{AgentKind, AgentSettings};
+use workon_store::PostgresUrl;
 
 pub use self::{
     environment::Environment, error::ConfigError, load::MAX_CONFIG_BYTES, routes::RouteConfig,
@@ -44,6 +45,8 @@ pub struct Config {
     pub routes: BTreeMap<String, RouteConfig>,
     /// The name of the route that gets notices.
     pub notify: Option<String>,
+    /// Where state is kept.
+    pub store: StoreConfig,
     /// The folder for the store, clones and worktrees. `None` if the environment names none.
     pub home: Option<PathBuf>,
     /// The file that this was read from, if any.
@@ -109,6 +112,14 @@ pub struct ServeConfig {
     pub listen: SocketAddr,
     /// How often to look for changes.
     pub poll: Duration,
+}
+
+/// The `[store]` table.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct StoreConfig {
+    /// The database that a fleet shares. `None` is a SQLite file in the home folder.
+    pub url: Option<PostgresUrl>,
 }
 
 /// The credentials. Each is trimmed, and one that is empty is `None`.

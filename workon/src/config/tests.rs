@@ -75,7 +75,7 @@ fn refusals_name_the_line_and_the_remedy() {
         "[review]\ndraft = 'no'",
         "[review]\nmarker = \"a\\nb\"",
         "[review]\nbots = [\n'a',\n'Code Rabbit']",
-        "[store]\nurl = 'postgres://ana:hunter2@db'",
+        "[store]\nurl = 'mysql://ana:hunter2@db'",
         "ci = 3",
         "[ci]\nignore = ['test [linux']",
         "[ci]\ngrace = 30",

@@ -29,6 +29,12 @@ pub(super) async fn render(State(workon): State<Workon>) -> Result<impl IntoResp
         "Whether the first poll is done",
         [(vec![], u64::from(stats.ready))],
     );
+    gauges(
+        &mut registry,
+        "poller",
+        "Whether this node polls",
+        [(vec![], u64::from(!stats.follows))],
+    );
     let looks = stats.looks.into_iter().map(|(result, count)| (vec![("result", result)], count));
     counters(&mut registry, "looks", "Looks at an item, by result", looks);
 

@@ -95,8 +95,13 @@ impl Running {
     #[track_caller]
     pub fn end_with(mut self, signal: Signal) -> Output {
         assert!(!self.has_ended(), "it had ended already\n{}", self.output());
-        kill_process(Pid::from_child(&self.child), signal).unwrap();
+        self.signal(signal);
         self.wait()
+    }
+
+    /// Sends it a signal.
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 
     fn has_ended(&mut self) -> bool {

@@ -1,0 +1,147 @@
+//! Reaching a Postgres server, and making sense of its errors.
+
+use std::{fmt, str::FromStr, sync::Arc, time::Duration};
+
+use secrecy::{ExposeSecret as _, SecretString};
+use sqlx::{AnyConnection, ConnectOptions, any::AnyConnectOptions, error::DatabaseError};
+use url::Url;
+use workon_core::ports::{JobQueue, PortResult};
+
+use crate::fault::{Fault, Result};
+
+pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// After this long the server ends a silent transaction, so a frozen node holds up no other.
+pub(crate) const ABANDONED_AFTER: Duration = Duration::from_secs(5);
+
+/// The address of a Postgres database. `Display` and `Debug` show no password and no parameters.
+#[derive(Clone, PartialEq, Eq)]
+pub struct PostgresUrl(Url);
+
+/// Text that is not a [`PostgresUrl`]. It is not repeated, since it may hold a password.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "must be a URL such as \"postgres://workon@db.example.com/workon\", with any / ? # or @ in \
+     its password percent-encoded"
+)]
+pub struct InvalidUrl;
+
+impl PostgresUrl {
+    /// The same address with this password, unless it has one of its own.
+    #[must_use]
+    pub fn or_password(mut self, password: &SecretString) -> Self {
+        if self.password().is_none() {
+            self.0.query_pairs_mut().append_pair("password", password.expose_secret());
+        }
+        self
+    }
+
+    /// Its password, for a redactor to learn.
+    pub fn password(&self) -> Option<SecretString> {
+        let parameter = self.0.query_pairs().filter(|(name, _)| name == "password").last();
+        let in_front = self.0.password().map(percent_encoding::percent_decode_str);
+        let password = parameter.map(|(_, it)| it).or(in_front.map(|it| it.decode_utf8_lossy()));
+        password.map(|password| password.into_owned().into())
+    }
+
+    /// The job queue in this database. It connects when it is first used.
+    pub fn queue(&self) -> PortResult<Arc<dyn JobQueue>> {
+        #[cfg(feature = "postgres")]
+        return Ok(Arc::new(crate::queue::PostgresQueue::new(self)?));
+        #[cfg(not(feature = "postgres"))]
+        Err(Fault::Unsupported.at(self))
+    }
+
+    pub(crate) fn options<O: ConnectOptions>(&self) -> Result<O> {
+        Ok(O::from_url(&self.0)?.disable_statement_logging())
+    }
+
+    pub(crate) async fn connect(&self) -> Result<AnyConnection> {
+        if cfg!(not(feature = "postgres")) {
+            return Err(Fault::Unsupported);
+        }
+        sqlx::any::install_default_drivers();
+        self.options::<AnyConnectOptions>()?.connect().await.map_err(|error| match error {
+            sqlx::Error::Configuration(cause) => Fault::Denied(cause.to_string()),
+            error => error.into(),
+        })
+    }
+}
+
+impl FromStr for PostgresUrl {
+    type Err = InvalidUrl;
+
+    fn from_str(text: &str) -> Result<Self, InvalidUrl> {
+        let url = Url::parse(text.trim()).map_err(|_| InvalidUrl)?;
+        // A stray mark in a password would push the rest of it to where it is shown.
+        let is_torn = url.fragment().is_some()
+            || url.path().contains('@')
+            || url.path().is_empty() && url.query().is_some_and(|query| query.contains('@'));
+        let is_postgres = matches!(url.scheme(), "postgres" | "postgresql") && url.has_authority();
+        if is_postgres && !is_torn { Ok(Self(url)) } else { Err(InvalidUrl) }
+    }
+}
+
+impl fmt::Display for PostgresUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "postgres://{}", &self.0[url::Position::BeforeHost..url::Position::AfterPath])
+    }
+}
+
+impl fmt::Debug for PostgresUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// Sorts an error by its SQLSTATE, as listed in the appendix of the Postgres manual.
+#[cfg(feature = "postgres")]
+pub(crate) fn fault(error: &dyn DatabaseError) -> Option<Fault> {
+    let error = error.try_downcast_ref::<sqlx::postgres::PgDatabaseError>()?;
+    let (code, message) = (error.code(), error.message().to_owned());
+    Some(match (code.get(..2)?, code) {
+        (_, "55P03") => Fault::Locked,
+        (_, "53100") => Fault::Full,
+        ("28" | "3D" | "3F", _) | (_, "42501") => Fault::Denied(message),
+        ("22" | "54", _) => Fault::Unfit(message),
+        _ => Fault::Unreachable(message),
+    })
+}
+
+#[cfg(not(feature = "postgres"))]
+pub(crate) fn fault(_: &dyn DatabaseError) -> Option<Fault> {
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_password_is_known_and_never_shown() {
+        for (text, password) in [
+            ("postgres://ana@db:5433/work", "from the environment &c"),
+            (" PostgreSQL://ana:p%40ss@db:5433/work?sslmode=require ", "p@ss"),
+            ("postgres://db:5433/work?user=ana&password=hunter2", "hunter2"),
+        ] {
+            let url: PostgresUrl = text.parse().unwrap();
+            let url = url.or_password(&"from the environment &c".into());
+            assert_eq!(url.password().unwrap().expose_secret(), password);
+            assert_eq!(format!("{url} {url:?}"), "postgres://db:5433/work postgres://db:5433/work");
+        }
+    }
+
+    #[test]
+    fn what_is_no_whole_address_is_refused() {
+        for text in [
+            "",
+            "host=db user=ana",
+            "mysql://db/work",
+            "postgres:work",
+            "postgres://ana:12/34@db/work",
+            "postgres://ana:12#34@db/work",
+            "postgres://ana:12?34@db/work",
+        ] {
+            assert_eq!(text.parse::<PostgresUrl>(), Err(InvalidUrl), "{text}");
+        }
+    }
+}
