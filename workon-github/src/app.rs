@@ -89,6 +89,20 @@ impl App {
         }
     }
 
+    /// The installation's permissions, each with its level.
+    pub async fn permissions(
+        &self,
+        shared: &Shared,
+        repo: &RepoSlug,
+    ) -> PortResult<BTreeMap<String, String>> {
+        #[derive(Deserialize)]
+        struct Found {
+            permissions: BTreeMap<String, String>,
+        }
+        let request = Request::get(shared.endpoints.repo(repo, "installation", &[]));
+        Ok(self.ask::<Found>(shared, repo, &request).await?.0.permissions)
+    }
+
     pub fn usage(&self) -> Vec<(String, Usage)> {
         let installations = self.installations();
         installations

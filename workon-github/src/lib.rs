@@ -21,6 +21,7 @@
 //! | `POST actions/runs/{id}/rerun-failed-jobs` | `rerun` | 403 `already running` |
 //! | `GET actions/runs/{id}` | a server without `runAttempt` | `{run_attempt}` |
 //! | `GET installation`, `POST /app/installations/{id}/access_tokens` | an app's tokens | `{id}`, `{token, expires_at}` |
+//! | `GET installation`, or for a token `GET /user` | `grant` | `{permissions}`; `X-OAuth-Scopes` |
 
 mod api;
 mod app;
@@ -38,11 +39,13 @@ mod line_notes;
 mod paging;
 mod queries;
 mod snapshot;
+mod survey;
 pub mod webhook;
 mod wire;
 
 pub use github::{Credential, GitHub};
 pub use paging::MAX_LIST_ITEMS;
+pub use survey::{Grant, Survey};
 pub use workon_http::{Settings, Usage};
 
 /// The part of GitHub's GraphQL schema that the queries use.

@@ -14,6 +14,7 @@ macro_rules! document {
 }
 
 pub(crate) const REPO: &str = document!("repo", "repo");
+pub(crate) const SURVEY: &str = document!("survey", "repo");
 pub(crate) const SNAPSHOT: &str = document!(
     "snapshot", "repo", "summary", "pulse", "rules", "checks", "comments", "reviews", "threads",
     "replies", "post", "timeline"
@@ -65,6 +66,7 @@ mod tests {
         let some = possible(&[PrNumber(1), PrNumber(1), PrNumber(7), PrNumber(u64::MAX)]);
         let documents = [
             REPO,
+            SURVEY,
             SNAPSHOT,
             CHECKS,
             RESOLVE,

@@ -11,8 +11,10 @@ mod queries;
 mod tracker;
 pub mod webhook;
 mod wire;
+mod workspace;
 
 pub use api::Linear;
 pub use paging::MAX_PAGES;
 pub use queries::{QUERIES, SCHEMA};
 pub use workon_http::{Settings, Usage};
+pub use workspace::{Team, Workspace};

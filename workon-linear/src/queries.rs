@@ -17,6 +17,7 @@ macro_rules! documents {
 }
 
 documents! {
+    WORKSPACE = "workspace" + "state";
     TICKET = "ticket" + "state" + "labels" + "attachments" + "comments";
     MORE_LABELS = "more_labels" + "labels";
     MORE_ATTACHMENTS = "more_attachments" + "attachments";

@@ -11,9 +11,9 @@ use crate::comment_id;
 
 #[derive(Deserialize)]
 pub(crate) struct State {
-    id: StateId,
+    pub(crate) id: StateId,
     name: String,
-    r#type: String,
+    pub(crate) r#type: String,
     position: f64,
 }
 

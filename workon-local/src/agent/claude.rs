@@ -41,6 +41,20 @@ pub(super) fn logins(env: &Environment) -> Vec<PathBuf> {
     in_folder.into_iter().flatten().chain(account_file(env)).chain(keychains(env)).collect()
 }
 
+/// Whether there is any sign of a login or a key. A keychain cannot be looked into, so it is one.
+pub(super) fn may_sign_in(env: &Environment) -> bool {
+    let has = |file: Option<PathBuf>, key: &str| {
+        file.is_some_and(|file| !state::read_json(&file)[key].is_null())
+    };
+    let in_folder = |name| Some(user_folder(env)?.join(name));
+    let keys = "ANTHROPIC_API_KEY ANTHROPIC_AUTH_TOKEN CLAUDE_CODE_OAUTH_TOKEN CLAUDE_CODE_USE_*";
+    cfg!(target_os = "macos")
+        || !env.named(keys).is_empty()
+        || has(in_folder(CREDENTIALS), "claudeAiOauth")
+        || has(in_folder("settings.json"), "env")
+        || has(account_file(env), "primaryApiKey")
+}
+
 fn keychains(env: &Environment) -> Option<PathBuf> {
     Some(env.path("HOME")?.join("Library/Keychains"))
 }

@@ -60,6 +60,16 @@ pub(super) fn logins(env: &Environment) -> Vec<PathBuf> {
     files.into_iter().flatten().collect()
 }
 
+/// Whether there is any sign of a login, a key or a provider of the user's own.
+pub(super) fn may_sign_in(env: &Environment) -> bool {
+    let stored = user_folder(env).is_some_and(|folder| {
+        let config = user_config(&folder.join("config.toml"));
+        folder.join("auth.json").exists()
+            || config.is_ok_and(|it| it.contains_key("model_providers"))
+    });
+    stored || !env.named("CODEX_API_KEY CODEX_ACCESS_TOKEN OPENAI_API_KEY").is_empty()
+}
+
 fn user_folder(env: &Environment) -> Option<PathBuf> {
     env.folder("CODEX_HOME", ".codex")
 }

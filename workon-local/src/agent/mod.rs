@@ -80,7 +80,7 @@ impl LocalAgent {
         let on_path = |kind: AgentKind| Some((kind, env.which(&kind.to_string())?));
         let found = match (settings.kind, settings.command.first()) {
             (None, None) => on_path(AgentKind::Claude).or_else(|| on_path(AgentKind::Codex)).ok_or(
-                "neither claude nor codex is on PATH: install one, or set agent.kind and \
+                "neither claude nor codex is on PATH; install one, or set agent.kind and \
                  agent.command"
                     .to_owned(),
             ),
@@ -88,7 +88,7 @@ impl LocalAgent {
                 Err("agent.kind is \"command\", so agent.command must name a program".to_owned())
             }
             (Some(kind), None) => on_path(kind).ok_or_else(|| {
-                format!("{kind} is not on PATH: install it, or give its path in agent.command")
+                format!("{kind} is not on PATH; install it, or give its path in agent.command")
             }),
             (kind, Some(program)) => env
                 .which(program)
@@ -100,6 +100,15 @@ impl LocalAgent {
                 }),
         };
         found.map_err(PortError::misconfigured)
+    }
+
+    /// Whether this kind of agent has a login or a key to try. Only a run tells if that works.
+    pub fn may_sign_in(&self, kind: AgentKind) -> bool {
+        match kind {
+            AgentKind::Claude => claude::may_sign_in(&self.runner.env),
+            AgentKind::Codex => codex::may_sign_in(&self.runner.env),
+            AgentKind::Command => true,
+        }
     }
 
     async fn attempt(&self, task: &Task, activity: &Activity<'_>) -> PortResult<Outcome> {

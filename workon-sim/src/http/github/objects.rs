@@ -121,6 +121,9 @@ fn repository(state: &State, index: usize) -> Object<'_> {
             "id" => node!(repo.id),
             "nameWithOwner" => node!(repo.slug),
             "url" => node!(repo.url()),
+            "isPrivate" => node!(true),
+            "isArchived" => node!(false),
+            "viewerPermission" => node!(if repo.can_write(ROBOT) { "WRITE" } else { "READ" }),
             "defaultBranchRef" => reference(state, index, &repo.default_branch).into(),
             "object" => {
                 let sha = text(&args["oid"]).parse::<Sha>().ok();

@@ -44,6 +44,10 @@ pub(crate) fn download(site: &Site, request: &Request) -> Response {
 }
 
 fn route(state: &mut State, request: &Request, path: &[&str]) -> Option<Response> {
+    if path == ["", "user"] {
+        let user = reply(200, json!({ "login": ROBOT }));
+        return Some(with_header(user, "x-oauth-scopes", "repo, workflow"));
+    }
     let ["", "repos", owner, name, route @ ..] = path else { return None };
     let slug = format!("{owner}/{name}").parse().ok()?;
     let index = state.find_repo(&slug).ok()?;

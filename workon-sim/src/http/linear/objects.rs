@@ -20,6 +20,10 @@ pub(super) fn root(state: &State) -> Object<'_> {
     object("Query", move |field, args| {
         Some(match field {
             "viewer" => node!(user(state, ROBOT)),
+            "teams" => {
+                let keys = Vec::from_iter(state.teams.keys());
+                connection("TeamConnection", keys, args, |key| team(state, key)).into()
+            }
             "issue" => match state.find_ticket(text(&args["id"])) {
                 Ok(index) => issue(state, &state.tickets[index]).into(),
                 Err(missing) => Node::Error(missing.message),
@@ -64,12 +68,7 @@ fn issue<'a>(state: &'a State, ticket: &'a TicketState) -> Object<'a> {
     object("Issue", move |field, args| {
         Some(match field {
             "assignee" => node!(ticket.assignee.as_ref().map(|name| user(state, name))),
-            "team" => object("Team", move |_, args| {
-                let states = &state.teams[ticket.key.team()].states;
-                let show = |state: &_| Node::Json(workflow_state(state));
-                Some(connection("WorkflowStateConnection", states, args, show).into())
-            })
-            .into(),
+            "team" => team(state, ticket.key.team()).into(),
             "labels" => {
                 let show = |name: &_| node!({ "name": name });
                 connection("IssueLabelConnection", &ticket.labels, args, show).into()
@@ -91,6 +90,19 @@ fn issue<'a>(state: &'a State, ticket: &'a TicketState) -> Object<'a> {
                 .into()
             }
             other => Node::Json(plain(ticket, other)?),
+        })
+    })
+}
+
+fn team<'a>(state: &'a State, key: &'a str) -> Object<'a> {
+    object("Team", move |field, args| {
+        Some(match field {
+            "key" | "name" => node!(key),
+            "states" => {
+                let show = |state: &_| Node::Json(workflow_state(state));
+                connection("WorkflowStateConnection", &state.teams[key].states, args, show).into()
+            }
+            _ => return None,
         })
     })
 }

@@ -1,0 +1,84 @@
+//! The teams that a credential can see, for setting workon up.
+
+use serde::Deserialize;
+use serde_json::json;
+use workon_core::{facts::WorkflowState, id::StateId, ports::PortResult};
+
+use crate::{
+    Linear,
+    paging::{Page, Pager},
+    queries, wire,
+};
+
+/// A workspace, as one credential sees it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Workspace {
+    /// The name of the user that the credential acts as.
+    pub user: String,
+    /// Its teams, in the order of their keys.
+    pub teams: Vec<Team>,
+}
+
+/// A team and its workflow.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Team {
+    /// What its tickets' ids start with.
+    pub key: String,
+    /// Its name.
+    pub name: String,
+    /// Its states, in the order of their positions.
+    pub states: Vec<WorkflowState>,
+    /// Those of them that are for triage or the backlog.
+    pub unplanned: Vec<StateId>,
+}
+
+#[derive(Deserialize)]
+struct Data {
+    viewer: Viewer,
+    teams: Page<Listed>,
+}
+
+#[derive(Deserialize)]
+struct Viewer {
+    name: String,
+}
+
+#[derive(Deserialize)]
+struct Listed {
+    key: String,
+    name: String,
+    states: States,
+}
+
+#[derive(Deserialize)]
+struct States {
+    nodes: Vec<wire::State>,
+}
+
+impl Linear {
+    /// Who the credential acts as, and every team that it can see.
+    pub async fn workspace(&self) -> PortResult<Workspace> {
+        let (mut teams, mut pager) = (Vec::new(), Pager::default());
+        loop {
+            let variables = json!({ "after": pager.after });
+            let data: Data = self.query("the teams", queries::WORKSPACE, variables).await?;
+            teams.extend(data.teams.nodes.into_iter().map(Team::from));
+            pager.turn(data.teams.page_info)?;
+            if pager.done {
+                teams.sort_by(|a, b| a.key.cmp(&b.key));
+                return Ok(Workspace { user: data.viewer.name, teams });
+            }
+        }
+    }
+}
+
+impl From<Listed> for Team {
+    fn from(Listed { key, name, states }: Listed) -> Self {
+        let unplanned =
+            states.nodes.iter().filter(|it| matches!(&*it.r#type, "triage" | "backlog"));
+        let unplanned = unplanned.map(|state| state.id.clone()).collect();
+        let mut states: Vec<WorkflowState> = states.nodes.into_iter().map(Into::into).collect();
+        states.sort_by(|a, b| a.position.total_cmp(&b.position));
+        Self { key, name, states, unplanned }
+    }
+}
