@@ -139,6 +139,11 @@ pub struct Report {
 }
 
 impl Report {
+    /// Whether a look could not even begin, for a reason that waiting does not mend.
+    pub fn is_lasting_failure(&self) -> bool {
+        self.outcome == Outcome::PreCheckError && self.retry_at.is_none()
+    }
+
     /// Says when time alone may change the outcome.
     pub fn until(self, retry_at: impl Into<Option<Timestamp>>) -> Self {
         Self { retry_at: retry_at.into(), ..self }

@@ -42,7 +42,7 @@ pub struct Workon {
     driver: Driver,
     github: GitHub,
     linear: Linear,
-    sql: Option<SqlStore>,
+    pub(crate) sql: Option<SqlStore>,
 }
 
 /// Builds a [`Workon`], with any of its parts replaced.
@@ -185,53 +185,21 @@ impl Builder {
         if database.is_some() {
             self.environment.remove("PGPASSWORD");
         }
-        let Self { config, environment, .. } = &self;
+        let config = &self.config;
         let home = config.home.clone().ok_or(Error::NoHome)?;
         let prompts = prompts(config.agent.prompts.as_deref())?;
         let (clock, redactor): (Arc<dyn Clock>, _) = (Arc::new(SystemClock), Redactor::default());
         let password = database.as_ref().and_then(PostgresUrl::password);
-        config
-            .secrets
-            .iter()
-            .chain(&password)
-            .for_each(|secret| redactor.learn(secret.expose_secret()));
-
-        let (github_url, linear_url) =
-            (config.github.api_url.as_str(), config.linear.api_url.as_str());
-        let credential = self.github_credential().await?;
-        let github = GitHub::with_settings(
-            github_url,
-            credential,
-            clock.clone(),
-            redactor.clone(),
-            self.http.clone(),
-        )?;
-        let linear_key = config.secrets.linear_api_key.clone();
-        let linear_feed = linear_key.is_some();
-        let linear = Linear::with_settings(
-            linear_url,
-            linear_key.unwrap_or_default(),
-            clock.clone(),
-            self.http.clone(),
-        )?;
+        password.iter().for_each(|secret| redactor.learn(secret.expose_secret()));
+        let (github, linear) = self.services(&redactor).await?;
+        let linear_feed = config.secrets.linear_api_key.is_some();
 
         DirBuilder::new()
             .recursive(true)
             .mode(0o700)
             .create(&home)
             .map_err(Error::file("WORKON_HOME", &home))?;
-        let git = LocalGit::new(
-            &home,
-            environment.vars(),
-            redactor.clone(),
-            Arc::new(GitToken(github.clone())),
-        );
-        let runner = Runner::new(
-            agent_settings(config, &home),
-            environment.vars(),
-            redactor.clone(),
-            clock.clone(),
-        );
+        let (git, runner) = (self.git(&github, &redactor), self.runner(&redactor));
         let mut routes = routes(config, &runner, &redactor);
         routes.by_name.extend(self.routes);
         let (store, sql) = match self.store {
@@ -273,6 +241,41 @@ impl Builder {
             None => drive(engine),
         };
         Ok(Workon { config: Arc::new(self.config), driver, github, linear, sql })
+    }
+
+    /// Teaches the redactor every secret, so it comes before the other parts.
+    pub(crate) async fn services(&self, redactor: &Redactor) -> Result<(GitHub, Linear), Error> {
+        let Config { github, linear, secrets, .. } = &self.config;
+        secrets.iter().for_each(|secret| redactor.learn(secret.expose_secret()));
+        let github = GitHub::with_settings(
+            github.api_url.as_str(),
+            self.github_credential().await?,
+            Arc::new(SystemClock),
+            redactor.clone(),
+            self.http.clone(),
+        )?;
+        let linear = Linear::with_settings(
+            linear.api_url.as_str(),
+            secrets.linear_api_key.clone().unwrap_or_default(),
+            Arc::new(SystemClock),
+            self.http.clone(),
+        )?;
+        Ok((github, linear))
+    }
+
+    pub(crate) fn git(&self, github: &GitHub, redactor: &Redactor) -> LocalGit {
+        let token = Arc::new(GitToken(github.clone()));
+        LocalGit::new(self.home(), self.environment.vars(), redactor.clone(), token)
+    }
+
+    pub(crate) fn runner(&self, redactor: &Redactor) -> Runner {
+        let settings = agent_settings(&self.config, self.home());
+        Runner::new(settings, self.environment.vars(), redactor.clone(), Arc::new(SystemClock))
+    }
+
+    /// Whoever uses the folder has made sure that there is one.
+    fn home(&self) -> &Path {
+        self.config.home.as_deref().unwrap_or(Path::new(""))
     }
 
     async fn github_credential(&self) -> Result<Credential, Error> {
@@ -339,7 +342,7 @@ fn prompts(folder: Option<&Path>) -> Result<Prompts, Error> {
     Ok(prompts)
 }
 
-fn read(path: &Path) -> io::Result<String> {
+pub(crate) fn read(path: &Path) -> io::Result<String> {
     let text = io::read_to_string(File::open(path)?.take(MAX_CONFIG_BYTES as u64 + 1))?;
     if text.len() > MAX_CONFIG_BYTES { Err(io::Error::other("it is over 1 MiB")) } else { Ok(text) }
 }

@@ -1,6 +1,6 @@
 //! What the user's own tools already know: `gh`'s login, and the clone that they are in.
 
-use std::{process::Stdio, time::Duration};
+use std::{path::PathBuf, process::Stdio, time::Duration};
 
 use secrecy::SecretString;
 use tokio::{process::Command, time::timeout};
@@ -26,6 +26,12 @@ pub async fn current_repo(environment: &Environment, api_url: &Url) -> Option<Re
     repo_of(&origin, web_host(api_url)?)
 }
 
+/// The top folder of the clone that the current folder is in.
+pub(crate) async fn clone_root(environment: &Environment) -> Option<PathBuf> {
+    environment.current_dir()?;
+    ask(environment, "git", &["rev-parse", "--show-toplevel"]).await.map(PathBuf::from)
+}
+
 async fn ask(environment: &Environment, program: &str, args: &[&str]) -> Option<String> {
     environment.get("PATH")?;
     let mut command = Command::new(program);
@@ -38,7 +44,7 @@ async fn ask(environment: &Environment, program: &str, args: &[&str]) -> Option<
     (output.status.success() && !answer.is_empty()).then_some(answer)
 }
 
-fn web_host(api_url: &Url) -> Option<&str> {
+pub(crate) fn web_host(api_url: &Url) -> Option<&str> {
     api_url.host_str().map(|host| host.strip_prefix("api.").unwrap_or(host))
 }
 

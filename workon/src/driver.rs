@@ -312,6 +312,9 @@ impl<'d> Turn<'d> {
                 Outcome::OverBudget | Outcome::NotClaimable => {
                     self.halted = Some((item.clone(), line.report.clone()))
                 }
+                _ if line.report.is_lasting_failure() && !self.takes_signals => {
+                    self.halted = Some((item.clone(), line.report.clone()))
+                }
                 // Other failures are in the item's log, which the observer hears.
                 Outcome::PreCheckError => {
                     tracing::warn!(

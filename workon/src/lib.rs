@@ -28,9 +28,12 @@
 mod builder;
 pub mod config;
 pub mod discover;
+pub mod doctor;
 mod driver;
 mod error;
+pub mod init;
 mod node;
+mod review_bots;
 #[cfg(feature = "server")]
 pub mod server;
 mod transcripts;

@@ -1,6 +1,7 @@
 //! The engine: one way from an event or a tick, through the ports, to a result line.
 
 mod conclude;
+mod details;
 mod dispatch;
 mod escalate;
 mod fleet;

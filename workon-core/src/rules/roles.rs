@@ -30,7 +30,12 @@ impl Roles {
 
     /// The state to move a ticket to for a role, if its team has one.
     pub fn state<'t>(&self, ticket: &'t Ticket, role: Role) -> Option<&'t WorkflowState> {
-        let states = || ticket.team_states.iter();
+        self.among(&ticket.team_states, role)
+    }
+
+    /// The same, among a team's states.
+    pub fn among<'t>(&self, states: &'t [WorkflowState], role: Role) -> Option<&'t WorkflowState> {
+        let states = || states.iter();
         let mut names = self.0.get(&role).into_iter().flatten();
         let named = names.find_map(|name| states().find(|state| same_name(name, &state.name)));
         let started =

@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::{self, ErrorKind, Read as _},
+    io::{ErrorKind, Read as _},
     path::{Path, PathBuf},
 };
 
@@ -42,19 +42,39 @@ impl Config {
     ///
     /// A file that was named cannot be read, or the file or a variable has a bad value.
     pub fn load(path: Option<&Path>, env: &Environment) -> Result<Self, ConfigError> {
-        let named = match path {
-            Some(path) => Some(absolute("--config", path, env)?),
-            None => path_variable(env, "WORKON_CONFIG")?,
-        };
-        let mut config = match (named, env.default_config_file()) {
+        let config = match (named(path, env)?, env.default_config_file()) {
             (Some(file), _) => from_file(file, env)?,
             (None, Some(file)) if !is_absent(&file) => from_file(file, env)?,
             (None, _) => Self::default(),
         };
-        config.home = path_variable(env, "WORKON_HOME")?.or_else(|| env.default_home());
-        config.secrets = secrets(env)?;
-        config.apply_variables(env)?;
-        Ok(config)
+        config.with_environment(env)
+    }
+
+    /// The file that [`load`](Self::load) would read, and its text if it exists.
+    pub(crate) fn source(
+        path: Option<&Path>,
+        env: &Environment,
+    ) -> Result<(Option<PathBuf>, Option<String>), ConfigError> {
+        let file = named(path, env)?.or_else(|| env.default_config_file());
+        let Some(there) = file.as_ref().filter(|file| !is_absent(file)) else {
+            return Ok((file, None));
+        };
+        // Loading it first gives a file that is too large, or not text, its proper error.
+        from_file(there.clone(), env)?;
+        let text = String::from_utf8_lossy(&read(there)?).into_owned();
+        Ok((file, Some(text)))
+    }
+
+    /// What [`load`](Self::load) would give if the file held this text.
+    pub(crate) fn read(text: &str, file: &Path, env: &Environment) -> Result<Self, ConfigError> {
+        from_bytes(text.as_bytes(), file.to_owned(), env)?.with_environment(env)
+    }
+
+    fn with_environment(mut self, env: &Environment) -> Result<Self, ConfigError> {
+        self.home = path_variable(env, "WORKON_HOME")?.or_else(|| env.default_home());
+        self.secrets = secrets(env)?;
+        self.apply_variables(env)?;
+        Ok(self)
     }
 
     fn apply_variables(&mut self, env: &Environment) -> Result<(), ConfigError> {
@@ -93,6 +113,13 @@ impl Config {
     }
 }
 
+fn named(path: Option<&Path>, env: &Environment) -> Result<Option<PathBuf>, ConfigError> {
+    match path {
+        Some(path) => absolute("--config", path, env).map(Some),
+        None => path_variable(env, "WORKON_CONFIG"),
+    }
+}
+
 /// A dangling link, or a file that may not be read, is there and is worth an error.
 fn is_absent(file: &Path) -> bool {
     file.symlink_metadata()
@@ -100,16 +127,20 @@ fn is_absent(file: &Path) -> bool {
 }
 
 fn from_file(file: PathBuf, env: &Environment) -> Result<Config, ConfigError> {
-    let bytes =
-        read(&file).map_err(|source| ConfigError::Unreadable { file: file.clone(), source })?;
-    let config = parse(&bytes, &|path| env.resolve(path, file.parent()))
-        .map_err(|fault| fault.locate(&bytes, Some(&file)))?;
+    from_bytes(&read(&file)?, file, env)
+}
+
+fn from_bytes(bytes: &[u8], file: PathBuf, env: &Environment) -> Result<Config, ConfigError> {
+    let config = parse(bytes, &|path| env.resolve(path, file.parent()))
+        .map_err(|fault| fault.locate(bytes, Some(&file)))?;
     Ok(Config { file: Some(file), ..config })
 }
 
-fn read(file: &Path) -> io::Result<Vec<u8>> {
+fn read(file: &Path) -> Result<Vec<u8>, ConfigError> {
     let mut bytes = Vec::new();
-    File::open(file)?.take(MAX_CONFIG_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    File::open(file)
+        .and_then(|opened| opened.take(MAX_CONFIG_BYTES as u64 + 1).read_to_end(&mut bytes))
+        .map_err(|source| ConfigError::Unreadable { file: file.to_owned(), source })?;
     Ok(bytes)
 }
 

@@ -1,0 +1,143 @@
+//! The rules about the GitHub credential and the review bots.
+
+use workon_core::{facts::Author, id::RepoSlug, policy::ReviewPolicy};
+use workon_github::{Grant, Survey};
+
+use super::{Facts, Level, RepoFacts, Report};
+use crate::review_bots::{self, CODERABBIT, CODEX, Summoned};
+
+const RETRY: &str = "check the network and github.api_url, and try again";
+const OTHER_CREDENTIAL: &str =
+    "use a classic token with the repo and workflow scopes, or a GitHub App";
+
+/// What an App needs: a permission, its level, and what is lost without it.
+const PERMISSIONS: [(&str, &str, Level, &str); 6] = [
+    ("contents", "write", Level::Failure, "push"),
+    ("pull_requests", "write", Level::Failure, "open or answer pull requests"),
+    ("checks", "read", Level::Failure, "read checks"),
+    ("statuses", "read", Level::Failure, "read commit statuses"),
+    ("actions", "write", Level::Warning, "rerun a flaky job"),
+    ("workflows", "write", Level::Warning, "push a change to .github/workflows"),
+];
+
+pub(super) fn judge(facts: &Facts, report: &mut Report) {
+    report.about("github");
+    let repos = match &facts.repos {
+        Ok(repos) => repos,
+        Err(error) => return report.error(error, RETRY),
+    };
+    if repos.is_empty() {
+        let message = "no repository is known, so the credential was not tried";
+        report.warn(message, "run `workon init` in a clone");
+    }
+    for (slug, repo) in repos {
+        match repo {
+            Ok(repo) => {
+                access(slug, repo, report.about("github"));
+                reviews(repo, &facts.config.policy.review, report.about("reviews"));
+            }
+            Err(error) => report.about("github").error(error, RETRY),
+        }
+    }
+}
+
+fn access(listed: &RepoSlug, repo: &RepoFacts, report: &mut Report) {
+    let Survey { account, private, archived, can_push, .. } = &repo.survey;
+    let (slug, login) = (&repo.survey.repo.slug, &account.login);
+    match can_push {
+        _ if *archived => report.fail(format!("{slug} is archived"), "unarchive it"),
+        Some(false) if !account.bot => report.fail(
+            format!("{login} may not push to {slug}"),
+            format!("give {login} write access, or use another account's token"),
+        ),
+        _ => report.ok(format!("acts as {login} in {slug}")),
+    }
+    if slug != listed {
+        report.warn(format!("{listed} is now {slug}"), "correct its slug");
+    }
+    if let Some(base) = &repo.missing_base {
+        report.fail(format!("{slug} has no branch {base}"), "correct its base, or leave that out");
+    }
+    if *account == Author::bot("github-actions") {
+        report.fail("pushes with a workflow's own token start no CI", OTHER_CREDENTIAL);
+    }
+    match (&repo.grant, &repo.checks) {
+        (Grant::FineGrained, _) if *private => report.fail(
+            format!("a fine-grained token cannot read the checks of {slug}, which is private"),
+            OTHER_CREDENTIAL,
+        ),
+        (_, Err(error)) => report.error(error, RETRY),
+        (_, Ok(())) => {}
+    }
+    grant(&repo.grant, *private, report);
+}
+
+fn grant(grant: &Grant, private: bool, report: &mut Report) {
+    let add = |scope| format!("add it to the token, or run `gh auth refresh --scopes {scope}`");
+    match grant {
+        Grant::Scopes(scopes) => {
+            let has = |scope: &str| scopes.iter().any(|it| it == scope);
+            if !has("repo") && (private || !has("public_repo")) {
+                report.fail("the token lacks the repo scope", add("repo"));
+            }
+            if !has("workflow") {
+                let message = "without the workflow scope, no change to .github/workflows can be \
+                               pushed, even one that is merged in from the base";
+                report.warn(message, add("workflow"));
+            }
+        }
+        Grant::App(permissions) => {
+            for (name, needed, level, loss) in PERMISSIONS {
+                if !permissions.get(name).is_some_and(|it| it == "write" || it == needed) {
+                    let remedy =
+                        format!("give it {needed} access to {name}, and accept the change");
+                    report.add(level, format!("the App cannot {loss}"), Some(remedy));
+                }
+            }
+        }
+        Grant::FineGrained if !private => report.warn(
+            "GitHub does not tell what a fine-grained token may do",
+            "see that it may write Contents, Pull requests, Actions and Workflows",
+        ),
+        Grant::FineGrained | Grant::Untold => {}
+    }
+}
+
+fn reviews(repo: &RepoFacts, review: &ReviewPolicy, report: &mut Report) {
+    let (survey, slug) = (&repo.survey, &repo.survey.repo.slug);
+    let seen: Vec<_> = review_bots::seen(survey).collect();
+    let invited =
+        |bot: Summoned| review.invite.iter().any(|it| it.to_lowercase().contains(bot.mention));
+    report.ok(match seen.as_slice() {
+        [] => format!("no review bot was seen in {slug}"),
+        bots => format!("{} seen in {slug}", bots.join(", ")),
+    });
+    if invited(CODEX) && survey.account.bot {
+        report.warn(
+            "Codex ignores an invitation from an App",
+            "take it out of review.invite, and turn on its automatic reviews; or use the token \
+             of a person who is linked to Codex",
+        );
+    } else if invited(CODEX) && !seen.contains(&CODEX.login) {
+        report.warn(
+            format!("Codex is invited, and was not seen in {slug}"),
+            "install it there, or set review.invite = []",
+        );
+    }
+    if seen.contains(&CODERABBIT.login) && review.draft && !invited(CODERABBIT) {
+        report.warn(
+            "CodeRabbit skips drafts unless it is set up otherwise",
+            "add \"@coderabbitai review\" to review.invite, or set review.draft = false",
+        );
+    }
+    for bot in seen.iter().filter(|bot| !review.bots.iter().any(|it| it.eq_ignore_ascii_case(bot)))
+    {
+        report.warn(format!("the reviews of {bot} are ignored"), "add it to review.bots");
+    }
+    for (setting, login) in &repo.outsiders {
+        report.fail(
+            format!("{login} has no write access to {slug}, so their word does not count"),
+            format!("give them write access, or correct {setting}"),
+        );
+    }
+}

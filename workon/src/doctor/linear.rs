@@ -1,0 +1,72 @@
+//! The rules about the Linear credential and the teams' states.
+
+use toml_edit::Array;
+use workon_core::{facts::Role, policy::Roles};
+use workon_linear::Team;
+
+use super::{Facts, Level, Report};
+use crate::init::roles::{keys, propose, setting};
+
+pub(super) fn judge(facts: &Facts, report: &mut Report) {
+    let (policy, report) = (&facts.config.policy, report.about("linear"));
+    let workspace = match &facts.workspace {
+        Some(Ok(workspace)) => workspace,
+        Some(Err(error)) => {
+            return report.error(error, "check the network and linear.api_url, and try again");
+        }
+        None => {
+            let has_teams = policy.repos.iter().any(|repo| !repo.teams.is_empty());
+            return report.add(
+                if has_teams { Level::Failure } else { Level::Warning },
+                "there is no key, so only pull requests without a ticket can be driven".into(),
+                Some("set LINEAR_API_KEY to a key from Settings, Security & access".into()),
+            );
+        }
+    };
+    report.ok(format!("acts as {}", workspace.user));
+    let all = keys(&workspace.teams);
+    for repo in &policy.repos {
+        if repo.teams.is_empty() {
+            let message =
+                format!("{} has no teams, so `serve` picks up no ticket for it", repo.slug);
+            report.warn(message, format!("fill in its teams from {all}"));
+        }
+        for key in &repo.teams {
+            match workspace.teams.iter().find(|team| team.key.eq_ignore_ascii_case(key)) {
+                Some(team) => states(team, &policy.roles, report),
+                None => report.fail(
+                    format!("the key can see no team {key}"),
+                    format!("choose from {all}, or give the key access to that team"),
+                ),
+            }
+        }
+    }
+    if let ([], [only]) = (policy.repos.as_slice(), workspace.teams.as_slice()) {
+        states(only, &policy.roles, report);
+    }
+}
+
+fn states(team: &Team, roles: &Roles, report: &mut Report) {
+    let key = &team.key;
+    let name = |role| roles.among(&team.states, role).map(|state| state.name.as_str());
+    let path = [Role::Available, Role::InProgress, Role::InReview, Role::Delivered];
+    let stays = if name(Role::Delivered).is_none() { "; a merge moves nothing" } else { "" };
+    let path: Vec<_> = path.into_iter().filter_map(name).collect();
+    report.ok(format!("{key} tickets go {}{stays}", path.join(" > ")));
+
+    let proposed = propose(roles, &[team]);
+    for (role, level, loss) in [
+        (Role::Available, Level::Failure, "its planned tickets cannot be claimed"),
+        (Role::InReview, Level::Warning, "its tickets stay put when their pull requests open"),
+    ] {
+        let setting = setting(role);
+        let remedy = match proposed.get(&role) {
+            _ if name(role).is_some() => continue,
+            Some(names) => format!("set {setting} = {} in [linear.roles]", Array::from_iter(names)),
+            // Many teams have no state for review, and want none.
+            None if role == Role::InReview => continue,
+            None => format!("list one of its states as {setting} in [linear.roles]"),
+        };
+        report.add(level, format!("{key} has no {role} state, so {loss}"), Some(remedy));
+    }
+}

@@ -1,0 +1,119 @@
+//! The rules about this machine: the config, the store, git, the agent and the daemon.
+
+use secrecy::ExposeSecret as _;
+use workon_local::AgentKind;
+
+use super::{AgentFacts, Facts, Report, StoreFacts};
+use crate::config::Config;
+
+/// A shorter secret could be guessed from one signed delivery.
+const SHORTEST_SECRET: usize = 16;
+
+pub(super) fn judge(facts: &Facts, report: &mut Report) {
+    config(&facts.config, report.about("config"));
+    store(facts, report.about("store"));
+    match &facts.git {
+        Ok((major, minor)) => report.about("git").ok(format!("version {major}.{minor}")),
+        Err(error) => report.about("git").error(error, "install git 2.39 or later"),
+    }
+    agent(facts, report.about("agent"));
+    commands(facts, report.about("sandbox"));
+}
+
+fn config(Config { file, policy, .. }: &Config, report: &mut Report) {
+    report.ok(file
+        .as_ref()
+        .map_or("none, so every setting is its default".into(), |file| file.display().to_string()));
+    for repo in policy.repos.iter().filter(|repo| repo.verify.is_empty()) {
+        let message = format!("nothing is tested before a push to {}", repo.slug);
+        report.warn(message, "list its test command in verify");
+    }
+    if let Some(here) = policy.default_repo.as_ref().filter(|it| policy.repo(it).is_none()) {
+        report.warn(format!("this clone, {here}, is not listed"), "run `workon init` to add it");
+    }
+    if policy.owner.is_none() {
+        report.warn("WORKON_OWNER is empty, so no item is driven", "unset it, or give it a name");
+    }
+}
+
+fn store(facts: &Facts, report: &mut Report) {
+    let restore = "restore it from a backup, or move it aside and watch the items again";
+    match &facts.store {
+        Err(error) => report.error(error, restore),
+        Ok(StoreFacts { unreadable, killed }) => {
+            unreadable.iter().for_each(|error| report.error(error, restore));
+            if unreadable.is_empty() {
+                report.ok("every item can be read");
+            }
+            if *killed {
+                report.warn("the kill switch is set", "run `workon resume` to lift it");
+            }
+        }
+    }
+}
+
+fn agent(facts: &Facts, report: &mut Report) {
+    let AgentFacts { kind, program, may_sign_in } = match &facts.agent {
+        Ok(agent) => agent,
+        Err(error) => return report.error(error, "correct it in [agent]"),
+    };
+    report.ok(format!("{kind}, at {}", program.display()));
+    if !may_sign_in {
+        let remedy = match kind {
+            AgentKind::Codex => "run `codex login`, or set OPENAI_API_KEY",
+            _ => "run `claude` and sign in, or set ANTHROPIC_API_KEY",
+        };
+        report.warn(format!("{kind} seems to have no login and no key"), remedy);
+    }
+    let limits = &facts.config.policy.limits;
+    match (kind, limits.usd_per_day.or(limits.usd_per_ticket)) {
+        (AgentKind::Claude, _) | (_, None) => {}
+        (AgentKind::Codex, _) => report.warn(
+            "codex reports no cost, so the dollar limits are never reached",
+            "rely on limits.runs_per_item, and set a budget with OpenAI",
+        ),
+        (AgentKind::Command, _) => report.warn(
+            "the dollar limits count only the cost that your agent reports",
+            "have it put costUsd in each verdict",
+        ),
+    }
+}
+
+fn commands(facts: &Facts, report: &mut Report) {
+    match (&facts.missing_programs, facts.config.agent.sandbox) {
+        (Err(error), _) => report.error(error, "mend that, or set agent.sandbox = false"),
+        (Ok(_), true) => report.ok("a trial command ran confined"),
+        (Ok(_), false) => report.warn(
+            "off, so the agent can read your credentials and change your files",
+            "remove agent.sandbox = false, unless this machine is disposable",
+        ),
+    }
+    for program in facts.missing_programs.iter().flatten() {
+        let message = format!("setup or verify runs {program}, which is not on PATH");
+        report.about("commands").warn(message, format!("install {program}, or change the command"));
+    }
+}
+
+pub(super) fn judge_daemon(Config { secrets, serve, .. }: &Config, report: &mut Report) {
+    report.about("webhooks");
+    let routes = [
+        ("GitHub", "GITHUB_WEBHOOK_SECRET", &secrets.github_webhook_secret),
+        ("Linear", "LINEAR_WEBHOOK_SECRET", &secrets.linear_webhook_secret),
+    ];
+    if routes.iter().all(|(.., secret)| secret.is_none()) && serve.listen.ip().is_loopback() {
+        return report.ok("none; polling alone is complete");
+    }
+    for (service, variable, secret) in routes {
+        match secret.as_ref().map(|secret| secret.expose_secret().len()) {
+            Some(SHORTEST_SECRET..) => report.ok(format!("{service}'s are taken")),
+            Some(_) => report.warn(
+                format!("{variable} is short enough to be guessed"),
+                format!("set it to the output of `openssl rand -hex 32`, here and in {service}"),
+            ),
+            None => report.warn(
+                format!("{service}'s are refused, so its changes are only polled for"),
+                format!("to take them, set {variable} to the webhook's secret"),
+            ),
+        }
+    }
+}

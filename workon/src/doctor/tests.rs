@@ -1,0 +1,213 @@
+//! Each rule, from a sound setup with one fact changed.
+
+use std::collections::BTreeSet;
+
+use workon_core::{
+    facts::{Author, Repo, StateKind, WorkflowState},
+    id::{RepoId, StateId},
+};
+use workon_linear::Team;
+
+use super::{Level::*, *};
+
+pub(crate) fn survey() -> Survey {
+    Survey {
+        account: Author::person("robot"),
+        repo: Repo {
+            id: RepoId::new("1"),
+            slug: "acme/shop".parse().unwrap(),
+            clone_url: String::new(),
+            default_branch: "main".parse().unwrap(),
+        },
+        private: true,
+        archived: false,
+        can_push: Some(true),
+        reviewing_bots: BTreeSet::from(["chatgpt-codex-connector".into()]),
+        commenting_bots: BTreeSet::new(),
+        headings: Vec::new(),
+    }
+}
+
+/// A team whose states are its backlog, those that are planned, and those that are started.
+pub(crate) fn team(key: &str, backlog: &str, planned: &[&str], started: &[&str]) -> Team {
+    let unstarted = [&backlog].into_iter().chain(planned).map(|it| (it, StateKind::Unstarted));
+    let states = unstarted.chain(started.iter().map(|it| (it, StateKind::Started))).zip(0..);
+    let states = states.map(|((name, kind), at)| WorkflowState {
+        id: StateId::new(*name),
+        name: name.to_string(),
+        kind,
+        position: at.into(),
+    });
+    let unplanned = vec![StateId::new(backlog)];
+    Team { key: key.into(), name: key.into(), states: states.collect(), unplanned }
+}
+
+pub(crate) fn usual_team(key: &str) -> Team {
+    team(key, "Backlog", &["Todo"], &["In Progress", "In Review"])
+}
+
+fn sound() -> Facts {
+    let config = "[[repo]]\nslug = 'acme/shop'\nteams = ['eng']\nverify = ['make']";
+    let repo = RepoFacts {
+        survey: survey(),
+        grant: scopes("repo workflow"),
+        missing_base: None,
+        checks: Result::Ok(()),
+        outsiders: Vec::new(),
+    };
+    let agent = AgentFacts { kind: AgentKind::Claude, program: "claude".into(), may_sign_in: true };
+    Facts {
+        config: Config::from_toml(config).unwrap(),
+        store: Result::Ok(StoreFacts { unreadable: Vec::new(), killed: false }),
+        git: Result::Ok((2, 43)),
+        agent: Result::Ok(agent),
+        missing_programs: Result::Ok(Vec::new()),
+        repos: Result::Ok(vec![(repo.survey.repo.slug.clone(), Result::Ok(repo))]),
+        workspace: Some(Result::Ok(Workspace {
+            user: "ana".into(),
+            teams: vec![usual_team("ENG")],
+        })),
+    }
+}
+
+fn scopes(all: &str) -> Grant {
+    Grant::Scopes(all.split(' ').map(String::from).collect())
+}
+
+fn app(lacking: &str) -> Grant {
+    let all = ["contents", "pull_requests", "checks", "statuses", "actions", "workflows"];
+    let kept = all.into_iter().filter(|it| *it != lacking);
+    Grant::App(kept.map(|it| (it.into(), "write".into())).collect())
+}
+
+impl Facts {
+    fn repo(&mut self) -> &mut RepoFacts {
+        self.repos.as_mut().unwrap()[0].1.as_mut().unwrap()
+    }
+
+    fn agent(&mut self) -> &mut AgentFacts {
+        self.agent.as_mut().unwrap()
+    }
+
+    fn team(&mut self, team: Team) {
+        self.workspace.as_mut().unwrap().as_mut().unwrap().teams = vec![team];
+    }
+
+    fn sees(&mut self, bot: &str) {
+        self.repo().survey.reviewing_bots.insert(bot.into());
+    }
+}
+
+fn troubles(change: fn(&mut Facts)) -> Vec<Finding> {
+    let mut facts = sound();
+    change(&mut facts);
+    judge(&facts).into_iter().filter(|it| it.level != Ok).collect()
+}
+
+#[test]
+fn each_trouble_is_found_alone_and_has_a_remedy() {
+    fn broken<T>() -> PortResult<T> {
+        Err(PortError::misconfigured("it broke; mend it"))
+    }
+    let cases: &[(fn(&mut Facts), Level, &str)] = &[
+        (|f| f.store = broken(), Failure, "it broke => mend it"),
+        (|f| f.git = broken(), Failure, "it broke"),
+        (|f| f.agent = broken(), Failure, "it broke"),
+        (|f| f.missing_programs = broken(), Failure, "it broke"),
+        (|f| f.repos = broken(), Failure, "it broke"),
+        (|f| f.repo().checks = broken(), Failure, "it broke"),
+        (|f| f.workspace = Some(broken()), Failure, "it broke"),
+        (|f| f.store.as_mut().unwrap().killed = true, Warning, "workon resume"),
+        (|f| f.missing_programs = Result::Ok(vec!["make".into()]), Warning, "install make"),
+        (|f| f.config.agent.sandbox = false, Warning, "agent.sandbox"),
+        (|f| f.config.policy.repos[0].verify.clear(), Warning, "nothing is tested"),
+        (|f| f.config.policy.default_repo = "a/b".parse().ok(), Warning, "workon init"),
+        (|f| f.agent().may_sign_in = false, Warning, "ANTHROPIC_API_KEY"),
+        (
+            |f| (f.agent().kind, f.config.policy.limits.usd_per_day) = (AgentKind::Codex, Some(5.)),
+            Warning,
+            "reports no cost",
+        ),
+        (|f| f.repo().survey.can_push = Some(false), Failure, "may not push"),
+        (|f| f.repo().survey.archived = true, Failure, "archived"),
+        (|f| f.repo().missing_base = "dev".parse().ok(), Failure, "no branch dev"),
+        (|f| f.repo().grant = scopes("repo"), Warning, "--scopes workflow"),
+        (|f| f.repo().grant = scopes("public_repo workflow"), Failure, "--scopes repo"),
+        (|f| f.repo().grant = Grant::FineGrained, Failure, "cannot read the checks"),
+        (|f| f.repo().grant = app("checks"), Failure, "read access to checks"),
+        (|f| f.repo().grant = app("workflows"), Warning, "write access to workflows"),
+        (
+            |f| {
+                f.repo().survey.account = Author::bot("github-actions");
+                f.config.policy.review.invite.clear();
+            },
+            Failure,
+            "start no CI",
+        ),
+        (|f| f.repo().survey.account = Author::bot("workon"), Warning, "Codex ignores"),
+        (|f| f.repo().survey.reviewing_bots.clear(), Warning, "Codex is invited"),
+        (|f| f.sees("coderabbitai"), Warning, "skips drafts"),
+        (|f| f.sees("cursor"), Warning, "cursor are ignored"),
+        (|f| f.repo().outsiders.push(("review.operator", "cy".into())), Failure, "review.operator"),
+        (|f| f.workspace = None, Failure, "LINEAR_API_KEY"),
+        (|f| f.config.policy.repos[0].teams.clear(), Warning, "teams from ENG"),
+        (|f| f.team(usual_team("OPS")), Failure, "choose from OPS"),
+        (
+            |f| f.team(team("ENG", "Backlog", &["On hold", "Ready"], &["Doing"])),
+            Failure,
+            "available = [\"Todo\", \"Ready\"]",
+        ),
+        (
+            |f| f.team(team("ENG", "Backlog", &["Todo"], &["Doing", "Code review"])),
+            Warning,
+            "in_review = [\"In Review\", \"Code review\"]",
+        ),
+        (
+            |f| f.config.secrets.github_webhook_secret = Some("long enough to be safe".into()),
+            Warning,
+            "LINEAR_WEBHOOK_SECRET",
+        ),
+    ];
+    for (change, level, words) in cases {
+        let found = troubles(*change);
+        let [Finding { level: found_level, message, remedy: Some(remedy), .. }] = &found[..] else {
+            panic!("{words}: {found:#?}");
+        };
+        let said = format!("{message} => {remedy}");
+        assert!(found_level == level && said.contains(words), "{words}: {found:#?}");
+    }
+}
+
+#[test]
+fn sound_setups_have_no_trouble() {
+    let cases: &[fn(&mut Facts)] = &[
+        |_| {},
+        |f| f.repo().grant = app(""),
+        |f| f.agent().kind = AgentKind::Codex,
+        |f| f.config.policy.limits.usd_per_ticket = Some(5.),
+        |f| (f.repo().grant, f.repo().survey.private) = (scopes("public_repo workflow"), false),
+        |f| f.team(team("ENG", "Backlog", &["TODO"], &["Doing"])),
+        |f| {
+            f.sees("coderabbitai");
+            f.config.policy.review.draft = false;
+        },
+    ];
+    for (nth, change) in cases.iter().enumerate() {
+        assert_eq!(troubles(*change), [], "case {nth}");
+    }
+}
+
+#[test]
+fn only_a_plain_name_is_looked_for() {
+    for (command, program) in [
+        ("npm ci", Some("npm")),
+        (" CI=1 pnpm run test", Some("pnpm")),
+        ("FLAGS='-a b c' make", None),
+        ("./gradlew check", None),
+        ("$(which x) y", None),
+        ("a;b", None),
+        ("", None),
+    ] {
+        assert_eq!(gather::program(command), program, "{command}");
+    }
+}

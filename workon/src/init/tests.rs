@@ -1,0 +1,132 @@
+//! The choices, and the text that they become.
+
+use workon_core::facts::{Author, Role};
+
+use super::*;
+use crate::doctor::tests::{survey, team, usual_team};
+
+fn init(text: &str, change: impl FnOnce(&mut Found)) -> Init {
+    let config = Config::from_toml(text).unwrap();
+    let document = Document::new(text, &config).unwrap();
+    let mut found = Found {
+        config,
+        slug: survey().repo.slug,
+        survey: Ok(survey()),
+        workspace: Ok(Workspace { user: "ana".into(), teams: vec![usual_team("ENG")] }),
+        agent: Ok(AgentKind::Claude),
+        commands: Commands::default(),
+    };
+    change(&mut found);
+    Init { file: PathBuf::new(), before: None, document, found }
+}
+
+fn choices(change: impl FnOnce(&mut Found)) -> Choices {
+    init("", change).choose(&Wishes::default()).unwrap()
+}
+
+fn written(init: &Init) -> String {
+    init.text(&init.choose(&Wishes::default()).unwrap()).unwrap()
+}
+
+#[test]
+fn only_bots_that_are_seen_and_will_answer_are_invited() {
+    let (codex, rabbit) = ("chatgpt-codex-connector", "coderabbitai");
+    for (commenting, is_app, invite) in [
+        (&[][..], false, &[][..]),
+        (&["vercel", "claude"], false, &[]),
+        (&[codex], false, &["@codex review"]),
+        (&[codex, rabbit], true, &["@coderabbitai review"]),
+    ] {
+        let choices = choices(|found| {
+            let survey = found.survey.as_mut().unwrap();
+            survey.reviewing_bots = ["github-actions".into()].into();
+            survey.commenting_bots = commenting.iter().map(|it| it.to_string()).collect();
+            survey.account = Author { login: "robot".into(), bot: is_app };
+        });
+        assert_eq!(choices.invite.unwrap(), invite);
+        assert_eq!(choices.bots, None, "{commenting:?}");
+    }
+}
+
+#[test]
+fn among_several_teams_the_recent_pull_requests_choose() {
+    for (headings, teams) in [
+        (&["feat/cart-eng-12"][..], &["ENG"][..]),
+        (&["[OPS-1] Deploy", "ENG-2"], &["ENG", "OPS"]),
+        (&["devops-1", "eng-notes"], &[]),
+    ] {
+        let choices = choices(|found| {
+            found.workspace.as_mut().unwrap().teams.push(usual_team("OPS"));
+            found.survey.as_mut().unwrap().headings =
+                headings.iter().map(|&it| it.into()).collect();
+        });
+        assert_eq!(choices.teams, teams);
+    }
+}
+
+#[test]
+fn lock_files_choose_the_commands() {
+    let scripts = r#"{"scripts":{"lint":"x; rm y","test":"echo no test specified"}}"#;
+    for (files, text, setup, verify) in [
+        ("README.md", "", "", ""),
+        ("package-lock.json", scripts, "npm ci", "npm run lint"),
+        ("package-lock.json yarn.lock", "{", "yarn install --frozen-lockfile", ""),
+        ("uv.lock", "pytest", "uv sync --locked", "uv run pytest"),
+        ("Cargo.lock", "", "cargo fetch --locked", "cargo test --workspace"),
+    ] {
+        let found = Commands::of(|name| files.split(' ').any(|it| it == name), |_| text.into());
+        assert_eq!((&*found.setup.join("; "), &*found.verify.join("; ")), (setup, verify));
+    }
+}
+
+#[test]
+fn any_config_keeps_its_lines_and_gains_the_repository_and_its_roles() {
+    let name = "Ready\" ]\n[agent]\ncommand = '''\\ \u{1b}#";
+    for before in [
+        "",
+        "# only a comment",
+        "[limits]\nci_fixes = 1 # few\n# usd_per_day = 5\n",
+        "\u{feff}# mine\r\n[linear]\r\nintake_label = 'go'\r\n",
+        "linear.intake_label = 'go'\nreview.quiet = '1m'\n",
+        "[linear.roles]\npaused = ['Later']\n[agent]\nkind = 'codex'\n",
+        "[[repo]]\nslug = 'acme/api' # first\n\n[ci]\ngrace = '1m'\n",
+        "repo = [{ slug = 'acme/api' }]\nlinear = { intake_label = 'go' }\n",
+    ] {
+        let after = written(&init(before, |found| {
+            found.workspace.as_mut().unwrap().teams = vec![team("ENG", "Ice", &[name], &["Doing"])];
+        }));
+        let mut lines = after.lines();
+        for line in before.lines().filter(|line| !line.contains('{')) {
+            assert!(lines.any(|it| it == line), "{line:?} is lost from\n{after}");
+        }
+        let (old, new) = (Config::from_toml(before).unwrap(), Config::from_toml(&after).unwrap());
+        assert_eq!(new.policy.repos.len(), old.policy.repos.len() + 1, "{after}");
+        assert_eq!(new.policy.intake_label, old.policy.intake_label);
+        assert_eq!(new.policy.roles.0[&Role::Available], ["Todo", name], "{after}");
+        assert_eq!(new.policy.roles.0[&Role::Backlog], ["Triage", "Backlog", "Ice"]);
+        assert!(new.agent.command.is_empty());
+        assert_eq!(before.contains('\r'), after.ends_with("\r\n"));
+    }
+}
+
+#[test]
+fn a_second_repository_leaves_the_first_its_tickets_and_reviewers() {
+    let before = "[[repo]]\nslug = 'acme/api'\nteams = ['eng']\n# verify = []\n";
+    insta::assert_snapshot!(written(&init(before, |_| {})), @r#"
+    [[repo]]
+    slug = 'acme/api'
+    teams = ['eng']
+    # verify = []
+
+    [[repo]]
+    slug = "acme/shop"
+    # The Linear teams whose tickets go here
+    teams = ["ENG"]
+    # Only tickets with such a label
+    labels = ["shop"]
+    # Run in a new worktree, and when a lock file changes
+    setup = []
+    # Must pass before any push
+    verify = []
+    "#);
+}
