@@ -15,8 +15,8 @@ pub type Result<T = ExitCode> = std::result::Result<T, Box<dyn Error>>;
 
 pub struct App {
     pub json: bool,
-    config_file: Option<PathBuf>,
-    environment: Environment,
+    pub config_file: Option<PathBuf>,
+    pub environment: Environment,
     workon: OnceCell<Workon>,
 }
 

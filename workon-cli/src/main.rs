@@ -7,7 +7,7 @@ mod progress;
 
 use std::{path::PathBuf, process::ExitCode};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory as _, Parser, Subcommand};
 
 use crate::{app::App, commands::*};
 
@@ -31,6 +31,10 @@ struct Cli {
 enum Command {
     /// Watch a ticket reach its merge on a simulator, with no account, key or config
     Demo,
+    /// Write a config for the repository that this folder is a clone of
+    Init(init::Args),
+    /// Check everything that a run will need, and change nothing
+    Doctor,
     /// Drive one item in the foreground until its pull request is merged or closed
     Run(run::Args),
     /// Run the daemon: poll, take webhooks and pick up labelled tickets
@@ -43,6 +47,8 @@ enum Command {
     Status(status::Args),
     /// Show an item's history
     Log(log::Args),
+    /// Show what the agent was asked, and what it did
+    Transcript(transcript::Args),
     /// Stop an item and its agent, or with no target everything
     Stop(switches::Args),
     /// Let a stopped or blocked item carry on, or with no target everything
@@ -54,6 +60,8 @@ enum Command {
     /// Show or import a ticket's state as JSON
     #[command(subcommand)]
     State(state::Command),
+    /// Print a completion script for a shell
+    Completions(completions::Args),
 }
 
 // The work is waiting for services and child processes, and one thread starts quickest.
@@ -64,17 +72,21 @@ async fn main() -> ExitCode {
     let app = App::new(config, json);
     let result = match command {
         Command::Demo => demo::run(&app).await,
+        Command::Init(args) => init::run(&app, args).await,
+        Command::Doctor => doctor::run(&app).await,
         Command::Run(args) => run::run(&app, args).await,
         Command::Serve => serve::run(&app).await,
         Command::Watch(args) => watch::run(&app, args).await,
         Command::Tick(args) => tick::run(&app, args).await,
         Command::Status(args) => status::run(&app, args).await,
         Command::Log(args) => log::run(&app, args).await,
+        Command::Transcript(args) => transcript::run(&app, args).await,
         Command::Stop(args) => switches::stop(&app, args).await,
         Command::Resume(args) => switches::resume(&app, args).await,
         Command::Adopt(args) => adopt::run(&app, args).await,
         Command::Event(args) => event::run(&app, args).await,
         Command::State(command) => state::run(&app, command).await,
+        Command::Completions(args) => completions::run(Cli::command(), args),
     };
     app.close().await;
     result.unwrap_or_else(|error| {

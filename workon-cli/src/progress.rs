@@ -1,28 +1,122 @@
-//! Progress on stderr, a line for each thing that happens.
+//! Progress on stderr: a line for each thing that happens, and on a terminal a live line below.
 
-use workon::{
-    log::{LogEntry, LogKind},
-    ports::{Observer, Progress},
+use std::{
+    convert::Infallible,
+    fmt::Display,
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::Duration,
 };
 
-use crate::output::say;
+use console::Style;
+use indicatif::{ProgressBar, ProgressStyle};
+use workon::{
+    Engine,
+    item::{Detail, Party},
+    log::{LogEntry, LogKind},
+    ports::{Observer, Progress},
+    target::Target,
+};
+
+use crate::output::{Stream, Text, flat, footer, say, set_footer};
+
+const REFRESH: Duration = Duration::from_millis(300);
+const SPIN: Duration = Duration::from_millis(120);
+
+/// What the agent was last heard doing, for the live line.
+static DOING: Mutex<Option<String>> = Mutex::new(None);
+
+fn doing() -> MutexGuard<'static, Option<String>> {
+    DOING.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 pub struct Lines;
 
 impl Observer for Lines {
     fn progress(&self, item: &str, progress: Progress<'_>) {
-        match progress {
-            Progress::Logged(LogEntry { at, kind, message, .. }) => {
-                let label = match kind {
-                    LogKind::Wait => "waiting: ",
-                    LogKind::Block => "needs a person: ",
-                    LogKind::Error => "error: ",
-                    LogKind::Resume | LogKind::Transition | LogKind::Info => "",
-                };
-                say(format_args!("{} {item}  {label}{message}", at.format("%H:%M:%SZ")));
+        match (progress, footer()) {
+            (Progress::Logged(entry), _) => logged(Stream::Err, "%H:%M:%SZ", item, entry).show(),
+            (Progress::Agent(action), Some(_)) => *doing() = Some(action.to_owned()),
+            (Progress::Agent(action), None) => {
+                let line = format_args!("          {item}    {action}");
+                Stream::Err.text().styled(&Style::new().dim(), line).show();
             }
-            Progress::Agent(doing) => say(format_args!("          {item}    {doing}")),
             _ => {}
         }
+    }
+}
+
+/// An entry of an item's history, for a person. `time` is a format for chrono.
+pub fn logged(stream: Stream, time: &str, item: &str, entry: &LogEntry) -> Text {
+    let (label, style) = match entry.kind {
+        LogKind::Wait => ("waiting: ", Style::new()),
+        LogKind::Block => ("needs a person: ", Style::new().yellow()),
+        LogKind::Error => ("error: ", Style::new().red()),
+        LogKind::Resume | LogKind::Transition | LogKind::Info => ("", Style::new()),
+    };
+    (stream.text().styled(&Style::new().dim(), entry.at.format(time)))
+        .add(format_args!(" {item}  "))
+        .wrapped(&style, format_args!("{label}{}", entry.message))
+}
+
+pub fn dollars(usd: f64) -> String {
+    format!("${usd:.2}")
+}
+
+/// A line that says what is under way. Dropping it takes the line away.
+pub struct Live(ProgressBar);
+
+impl Live {
+    pub fn start(subject: impl Display) -> Self {
+        let bar = ProgressBar::new_spinner().with_prefix(flat(subject));
+        let style = ProgressStyle::with_template("{spinner:.cyan} {prefix:.bold}  {wide_msg}");
+        bar.set_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()));
+        if !bar.is_hidden() {
+            bar.enable_steady_tick(SPIN);
+            set_footer(Some(bar.clone()));
+        }
+        Self(bar)
+    }
+
+    /// Keeps it up to date from the store. In a pipe, a new stage or cost gets a line instead.
+    pub async fn follow(&self, engine: &Engine, target: &Target) -> Infallible {
+        let (clock, mut before) = (&engine.ports().clock, None);
+        loop {
+            // The driver reports a store that fails.
+            if let Ok(Detail { status, party, .. }) = engine.detail(target).await {
+                let cost =
+                    (status.cost_usd > 0.0).then(|| format!(", {}", dollars(status.cost_usd)));
+                let standing = format!("{}{}", status.stage, cost.unwrap_or_default());
+                if self.0.is_hidden()
+                    && before.replace(standing.clone()).as_ref() != Some(&standing)
+                {
+                    let at = clock.now().format("%H:%M:%SZ");
+                    say(format_args!("{at} {}  stage: {standing}", status.name));
+                }
+                doing().take_if(|_| party != Party::Agent);
+                let left = status.retry_at.and_then(|at| (at - clock.now()).to_std().ok());
+                let now = match (party, doing().as_ref(), left) {
+                    (_, Some(action), _) => format!("agent: {action}"),
+                    (Party::Agent, ..) => "the agent is working".into(),
+                    (Party::Time, _, Some(left)) => {
+                        format!("{}: {}", countdown(left), status.waiting_on)
+                    }
+                    _ => status.waiting_on,
+                };
+                self.0.set_prefix(flat(format_args!("{} ({standing})", status.name)));
+                self.0.set_message(flat(now));
+            }
+            clock.sleep(REFRESH).await;
+        }
+    }
+}
+
+fn countdown(left: Duration) -> String {
+    format!("{}:{:02} to go", left.as_secs() / 60, left.as_secs() % 60)
+}
+
+impl Drop for Live {
+    fn drop(&mut self) {
+        set_footer(None);
+        self.0.finish_and_clear();
     }
 }

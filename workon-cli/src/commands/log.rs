@@ -1,25 +1,56 @@
 //! `workon log`.
 
-use std::process::ExitCode;
+use std::{process::ExitCode, time::Duration};
 
-use workon::target::Target;
+use workon::{item::Stage, target::Target};
 
 use crate::{
     app::{App, Reach, Result},
-    output::{json, print},
+    output::{Stream, json, json_line},
+    progress::logged,
 };
+
+const POLL: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
 pub struct Args {
     /// A ticket or a pull request
     target: Target,
+    /// Keep printing until the item is done. With --json, each entry is a line
+    #[arg(long, short)]
+    follow: bool,
 }
 
-pub async fn run(app: &App, Args { target }: Args) -> Result {
-    let entries = app.open(Reach::Store).await?.engine().log(&target).await?;
-    match app.json {
-        true => json(&entries)?,
-        false => entries.iter().for_each(print),
+pub async fn run(app: &App, Args { target, follow }: Args) -> Result {
+    let engine = app.open(Reach::Store).await?.engine();
+    if app.json && !follow {
+        json(&engine.log(&target).await?)?;
+        return Ok(ExitCode::SUCCESS);
     }
-    Ok(ExitCode::SUCCESS)
+    let mut last = None;
+    loop {
+        // The status comes first, so that no entry can follow the last one that is shown.
+        let status = engine.status(&target).await?;
+        let mut entries = engine.log(&target).await?;
+        // A long history loses its oldest entries, so a count would not keep the place.
+        let shown = entries.iter().rposition(|it| Some(it) == last.as_ref()).map_or(0, |at| at + 1);
+        for entry in &entries[shown..] {
+            let line = match (app.json, Stream::Out.width()) {
+                (true, _) => {
+                    json_line(entry)?;
+                    continue;
+                }
+                (false, Some(_)) => logged(Stream::Out, "%b %e %H:%M:%SZ", &status.name, entry),
+                (false, None) => Stream::Out.text().add(entry),
+            };
+            if line.try_show().is_err() {
+                return Ok(ExitCode::SUCCESS);
+            }
+        }
+        if !follow || status.stage == Stage::Done {
+            return Ok(ExitCode::SUCCESS);
+        }
+        last = entries.pop();
+        engine.ports().clock.sleep(POLL).await;
+    }
 }

@@ -1,8 +1,11 @@
 //! One short file for each command.
 
 pub mod adopt;
+pub mod completions;
 pub mod demo;
+pub mod doctor;
 pub mod event;
+pub mod init;
 pub mod log;
 pub mod run;
 pub mod serve;
@@ -10,6 +13,7 @@ pub mod state;
 pub mod status;
 pub mod switches;
 pub mod tick;
+pub mod transcript;
 pub mod watch;
 
 use std::{

@@ -2,23 +2,28 @@
 
 use std::process::ExitCode;
 
-use workon::{Ending, target::Target};
+use workon::{
+    Ending, Engine, Look,
+    outcome::{Noop, Outcome},
+    target::Target,
+};
 
 pub use super::watch::Args;
 use crate::{
     app::{App, Result, exit_code},
-    output::{json, print},
+    output::{json, print, say},
+    progress::Live,
 };
 
 pub async fn run(app: &App, args: Args) -> Result {
     let workon = app.open(args.reach()).await?;
-    let engine = workon.engine();
-    // Better now than when the first ticket or review is waiting for it.
-    if matches!(args.target, Target::Ticket(_)) {
-        engine.ports().agent.ready().await?;
-    }
-    args.track(engine).await?;
-    let ending = workon.driver().run(&args.target).await?;
+    let (engine, live) = (workon.engine(), Live::start(&args.target));
+    check(engine, &args).await?;
+    let ending = tokio::select! {
+        ending = workon.driver().run(&args.target) => ending?,
+        never = live.follow(engine, &args.target) => match never {},
+    };
+    drop(live);
     let status = engine.status(&args.target).await?;
     match app.json {
         true => json(&status)?,
@@ -29,4 +34,21 @@ pub async fn run(app: &App, args: Args) -> Result {
     } else {
         exit_code(ending == Ending::Merged)
     })
+}
+
+/// Tracks the item, and fails now on what would otherwise fail once a review is waiting for it.
+async fn check(engine: &Engine, args: &Args) -> Result<()> {
+    let agent = engine.ports().agent.ready().await;
+    if matches!(args.target, Target::Ticket(_)) {
+        agent.clone()?;
+    }
+    args.track(engine).await?;
+    let trial = engine.tick(&args.target, &Look::dry_run()).await?.report;
+    match trial.outcome {
+        _ if trial.is_lasting_failure() => return Err(trial.note.into()),
+        Outcome::Noop(Noop::ReadOnly) => say(format_args!("Read-only: {}.", trial.note)),
+        Outcome::Noop(Noop::AlreadyTornDown) => {}
+        _ => agent?,
+    }
+    Ok(())
 }

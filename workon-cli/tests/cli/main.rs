@@ -5,6 +5,8 @@
 mod bad_input;
 mod demo;
 pub mod harness;
+mod onboarding;
 mod real_agents;
 mod run;
 mod serve;
+mod terminal;

@@ -1,15 +1,10 @@
 //! Tells a story at a pace that a person can follow.
 
-use std::{
-    env,
-    fmt::Display,
-    io::{self, IsTerminal as _},
-    time::Duration,
-};
+use std::{fmt::Display, time::Duration};
 
-use clap::builder::styling::{AnsiColor, Style};
+use console::Style;
 
-use crate::output::{print, say};
+use crate::output::Stream;
 
 const BEAT: Duration = Duration::from_millis(135);
 const NAME_WIDTH: usize = 8;
@@ -25,59 +20,49 @@ pub enum Actor {
 }
 
 pub struct Narrator {
-    write: fn(String),
+    stream: Stream,
     paced: bool,
-    coloured: bool,
 }
 
 impl Narrator {
     /// Where stdout is kept for JSON, the story goes to stderr.
     pub fn new(json: bool) -> Self {
-        let (write, terminal): (fn(String), _) = match json {
-            true => (say, io::stderr().is_terminal()),
-            false => (print, io::stdout().is_terminal()),
-        };
-        let plain = env::var_os("NO_COLOR").is_some_and(|it| !it.is_empty())
-            || env::var_os("TERM").is_some_and(|it| it == "dumb");
-        Self { write, paced: terminal, coloured: terminal && !plain }
+        let stream = if json { Stream::Err } else { Stream::Out };
+        Self { stream, paced: stream.width().is_some() }
     }
 
     /// A paragraph in the narrator's own voice.
     pub async fn aside(&self, text: impl Display) {
-        (self.write)(text.to_string());
+        self.stream.text().add(text).show();
         self.pause(4).await;
     }
 
     pub async fn chapter(&self, title: &str) {
         self.pause(2).await;
-        (self.write)(format!("\n{}", self.paint(Style::new().bold(), title)));
+        self.stream.text().add("\n").styled(&Style::new().bold(), title).show();
         self.pause(1).await;
     }
 
     /// Something that someone did.
     pub async fn act(&self, actor: Actor, deed: impl Display) {
         let (name, colour) = match actor {
-            Actor::Workon => ("workon", AnsiColor::Green),
-            Actor::Agent => ("agent", AnsiColor::Magenta),
-            Actor::Ci => ("CI", AnsiColor::Yellow),
-            Actor::Named(name) => (name, AnsiColor::Cyan),
+            Actor::Workon => ("workon", Style::new().green()),
+            Actor::Agent => ("agent", Style::new().magenta()),
+            Actor::Ci => ("CI", Style::new().yellow()),
+            Actor::Named(name) => (name, Style::new().cyan()),
         };
-        let name = self.paint(colour.on_default(), &format!("{name:>NAME_WIDTH$}"));
-        (self.write)(format!("{name}  {deed}"));
+        let name = self.stream.text().styled(&colour, format!("{name:>NAME_WIDTH$}"));
+        name.add(format_args!("  {deed}")).show();
         self.pause(1).await;
     }
 
     /// A post or a log, less the blank lines and the comments that GitHub would hide.
     pub async fn quote(&self, text: &str) {
         for line in text.lines().filter(|line| !line.is_empty() && !line.starts_with("<!--")) {
-            let bar = self.paint(Style::new().dimmed(), "│");
-            (self.write)(format!("{:NAME_WIDTH$}  {bar} {line}", ""));
+            let margin = self.stream.text().add(format_args!("{:NAME_WIDTH$}  ", ""));
+            margin.styled(&Style::new().dim(), "│").add(format_args!(" {line}")).show();
         }
         self.pause(2).await;
-    }
-
-    fn paint(&self, style: Style, text: &str) -> String {
-        if self.coloured { format!("{style}{text}{style:#}") } else { text.to_owned() }
     }
 
     async fn pause(&self, beats: u32) {

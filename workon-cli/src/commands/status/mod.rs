@@ -1,0 +1,80 @@
+//! `workon status`.
+
+mod one;
+mod table;
+
+use std::process::ExitCode;
+
+use console::Style;
+use workon::{
+    Engine,
+    item::{Detail, Party, Status},
+    target::Target,
+};
+
+use crate::{
+    app::{App, Reach, Result},
+    output::{json, say},
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Show this item in detail
+    target: Option<Target>,
+    /// List finished items too, and any number of them
+    #[arg(long, short)]
+    all: bool,
+}
+
+pub async fn run(app: &App, Args { target, all }: Args) -> Result {
+    let engine = app.open(Reach::Store).await?.engine();
+    match (&target, app.json) {
+        (Some(target), true) => json(&[engine.status(target).await?])?,
+        (None, true) => json(&engine.statuses().await?)?,
+        (Some(target), false) => one::show(&engine.detail(target).await?),
+        (None, false) => list(engine, all).await?,
+    }
+    if engine.is_killed().await? {
+        say("The kill switch is set. `workon resume` lifts it.");
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn list(engine: &Engine, all: bool) -> Result<()> {
+    let details = engine.details().await?;
+    if details.is_empty() {
+        say("Nothing is tracked. `workon run ENG-12` takes a ticket to a merged pull request.");
+        say("New here? `workon demo` shows how that goes, and `workon init` sets it up.");
+    } else {
+        table::show(details, all);
+    }
+    Ok(())
+}
+
+/// Whom an item waits on, in a word or two.
+fn whom(Detail { status, party, .. }: &Detail) -> (String, Style) {
+    let (whom, style) = match party {
+        _ if status.orphan => ("orphan", Style::new().red()),
+        _ if status.skipped => ("intake", Style::new().dim()),
+        Party::Person if status.stopped => ("stopped", Style::new().yellow()),
+        Party::Person if status.blocked.is_some() => ("a person", Style::new().red()),
+        Party::Person => ("a person", Style::new().yellow()),
+        Party::Agent => ("the agent", Style::new().cyan()),
+        Party::Author => ("its author", Style::new()),
+        Party::Ci => ("CI", Style::new()),
+        Party::Queue => ("its turn", Style::new()),
+        Party::Time => ("the clock", Style::new()),
+        Party::Nobody => ("-", Style::new().dim()),
+        _ => ("workon", Style::new()),
+    };
+    (whom.into(), style)
+}
+
+/// What it waits for, less whom it waits on.
+fn what(status: &Status) -> String {
+    let Status { name, owner, waiting_on, .. } = status;
+    match status.orphan {
+        true => format!("{owner} is silent; `workon adopt {name}` takes it over"),
+        false => waiting_on.trim_start_matches("a person: ").to_owned(),
+    }
+}

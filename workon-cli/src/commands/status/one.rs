@@ -1,0 +1,77 @@
+//! One item in detail.
+
+use std::fmt::Display;
+
+use console::Style;
+use workon::item::{CheckState, Detail, Glance};
+
+use super::{what, whom};
+use crate::{
+    output::{Stream, flat},
+    progress::dollars,
+};
+
+pub fn show(detail: &Detail) {
+    let Detail { status, blocks, branch, base, glance, .. } = detail;
+    let title = status.title.as_ref().map(|title| format!(": {title}")).unwrap_or_default();
+    let title = format!("{}{title}", status.name);
+    Stream::Out.text().wrapped(&Style::new().bold(), flat(title)).show();
+    let (whom, style) = whom(detail);
+    field("stage", [status.stage]);
+    styled("waits on", [(whom, style)]);
+    field("for", [what(status)]);
+    field("next look", status.retry_at.map(|at| at.format("%Y-%m-%d %H:%M:%SZ")));
+    let told = |summary: &str| status.waiting_on.contains(summary);
+    field(
+        "blocked",
+        blocks.iter().map(|(cause, summary)| match told(summary) {
+            true => cause.to_string(),
+            false => format!("{cause}: {summary}"),
+        }),
+    );
+    let place = if status.ticket_id.is_some() { "ticket" } else { "pull request" };
+    let way_on = format!("answer the comment on the {place}, or `workon resume {}`", status.name);
+    field("to go on", status.blocked.map(|_| way_on));
+    field("ticket", &status.ticket_url);
+    field("pr", &status.pr_url);
+    field("branch", branch.iter().zip(base).map(|(branch, base)| format!("{branch} into {base}")));
+    glance.iter().for_each(seen);
+    let (read, written) = (status.input_tokens, status.output_tokens);
+    field("cost", (status.cost_usd > 0.0).then(|| dollars(status.cost_usd)));
+    field("tokens", (read + written > 0).then(|| format!("{read} in, {written} out")));
+    field("owner", [&status.owner]);
+    field("worktree", status.worktree.iter().map(|path| path.display()));
+    field("parked", &status.parked);
+}
+
+fn seen(glance: &Glance) {
+    let more = |count| (count > 0).then(|| format!("and {count} more"));
+    let (passed, others): (Vec<_>, Vec<_>) =
+        glance.checks.iter().partition(|it| it.state >= CheckState::Passed);
+    let others = others.into_iter().map(|check| {
+        let style =
+            if check.state == CheckState::Failed { Style::new().red() } else { Style::new() };
+        let url = check.url.as_deref().unwrap_or_default();
+        (format!("{}: {} {url}", check.name, check.state), style)
+    });
+    let passed = (!passed.is_empty()).then(|| format!("{} passed or skipped", passed.len()));
+    let rest = passed.into_iter().chain(more(glance.more_checks));
+    styled("checks", others.chain(rest.map(|it| (it, Style::new()))));
+    let feedback = glance.feedback.iter().map(|it| match &it.path {
+        Some(path) => format!("{} on {path}: {}", it.author, it.text),
+        None => format!("{}: {}", it.author, it.text),
+    });
+    field("feedback", feedback.chain(more(glance.more_feedback)));
+}
+
+/// A line for each value, and none if there is no value.
+fn field(name: &str, values: impl IntoIterator<Item = impl Display>) {
+    styled(name, values.into_iter().map(|value| (value.to_string(), Style::new())));
+}
+
+fn styled(mut name: &str, values: impl IntoIterator<Item = (String, Style)>) {
+    for (value, style) in values {
+        let label = format!("{:11}", std::mem::take(&mut name));
+        Stream::Out.text().styled(&Style::new().dim(), label).wrapped(&style, flat(value)).show();
+    }
+}

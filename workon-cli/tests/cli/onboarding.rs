@@ -1,0 +1,119 @@
+//! `workon init` and `workon doctor`, as a new user meets them.
+
+use std::{fs, os::unix::fs::symlink, process::Command};
+
+use insta::assert_snapshot;
+use workon::facts::{ReviewState, StateKind};
+
+use crate::harness::{Output, Rig, Running};
+
+/// A rig whose folder is a clone of `acme/shop`, with a lock file.
+fn in_a_clone() -> Rig {
+    let rig = Rig::new();
+    let origin = format!("{}/acme/shop.git", rig.server.github_url());
+    for args in [&["init", "--quiet"][..], &["remote", "add", "origin", &origin]] {
+        Output::of(Command::new("git").args(args).current_dir(rig.path(""))).ok();
+    }
+    rig.write("package-lock.json", "{}");
+    rig.write("package.json", r#"{"scripts":{"test":"jest"}}"#);
+    rig
+}
+
+/// Leaves the config with no repository, and gives its text.
+fn without_repos(rig: &Rig) -> String {
+    let mut config: toml::Table = config(rig).parse().unwrap();
+    config.remove("repo");
+    let text = format!("# My own words.\n{config}");
+    rig.write(Rig::CONFIG, &text);
+    text
+}
+
+fn config(rig: &Rig) -> String {
+    fs::read_to_string(rig.path(Rig::CONFIG)).unwrap()
+}
+
+fn timeless(rig: &Rig, output: Output) -> String {
+    let text = rig.scrub(output);
+    let stable = |line: &&str| !line.contains("ok    git ") && !line.contains("command, at ");
+    text.lines().filter(stable).collect::<Vec<_>>().join("\n")
+}
+
+#[test]
+fn init_writes_a_first_config_from_what_it_finds() {
+    let rig = in_a_clone();
+    fs::remove_dir_all(rig.path("home")).unwrap();
+    let states = [("Ready", StateKind::Unstarted), ("Code review", StateKind::Started)];
+    rig.world.team("WEB", &[&states[..], &[("Doing", StateKind::Started)]].concat());
+    let pr = rig.world.repo().new_pr("web-7-cart").open();
+    pr.review("coderabbitai[bot]", ReviewState::Commented, "One thing.");
+    rig.write("bin/.keep", "");
+    symlink("/bin/sh", rig.path("bin/codex")).unwrap();
+
+    let (github, linear) = (rig.server.github_url(), rig.server.linear_url());
+    let urls = ["--github-api-url", &github, "--linear-api-url", &linear];
+    let path = format!("{}:{}", rig.path("bin").display(), std::env::var("PATH").unwrap());
+    let output =
+        Output::of(rig.command(&["init", "--agent", "Codex"]).args(urls).env("PATH", path));
+    assert_snapshot!(rig.scrub(format!("{output}\n{}", config(&rig))));
+}
+
+#[test]
+fn init_keeps_a_config_and_leads_to_a_first_pull_request() {
+    let rig = in_a_clone();
+    let before = without_repos(&rig);
+    fs::rename(rig.path(Rig::CONFIG), rig.path("dotfile.toml")).unwrap();
+    symlink(rig.path("dotfile.toml"), rig.path(Rig::CONFIG)).unwrap();
+
+    let trial = rig.run(&["init", "--dry-run"]).ok();
+    assert!(trial.stdout.contains("npm ci") && config(&rig) == before, "{trial}");
+    let report = rig.run(&["init", "--json", "--setup", "", "--verify", "true"]).ok().json();
+    assert_eq!((&report["teams"][0], &report["written"]), (&"ENG".into(), &true.into()));
+    let after = config(&rig);
+    assert!(after.starts_with("# My own words.\n") && rig.path(Rig::CONFIG).is_symlink());
+    assert_eq!(rig.run(&["init", "--json"]).ok().json()["written"], false);
+    assert_eq!(config(&rig), after);
+
+    rig.run(&["doctor"]).ok();
+    let ticket = rig.world.ticket("Add discount codes");
+    let mut run = Running::start(&mut rig.command(&["run", "ENG-1"]));
+    run.until("the review", || ticket.state() == "In Review");
+    assert_eq!(rig.world.repo().pr(1).our_comments(), [""; 0], "no bot was seen to invite");
+}
+
+#[test]
+fn init_refuses_what_is_wrong_and_does_without_linear() {
+    let rig = in_a_clone();
+    let before = without_repos(&rig);
+    let mut said = String::new();
+    for args in [
+        ["--team", "ops"],
+        ["--repo", "acme/typo"],
+        ["--github-api-url", "http://127.0.0.1:1"],
+        ["--linear-api-url", "linear"],
+    ] {
+        said += &Output::of(rig.command(&["init"]).args(args)).to_string();
+    }
+    said += &Output::of(rig.command(&["init"]).current_dir("/")).to_string();
+    assert_eq!(config(&rig), before);
+    said += &Output::of(rig.command(&["init"]).env_remove("LINEAR_API_KEY")).to_string();
+    assert_snapshot!(rig.scrub(said));
+}
+
+#[test]
+fn doctor_passes_with_warnings_and_fails_with_remedies() {
+    let rig = in_a_clone();
+    let passing = timeless(&rig, rig.run(&["doctor"]));
+    rig.world.repo().set_writer(workon_sim::ROBOT, false);
+    rig.configure(
+        "repo = [{ slug = 'acme/shop', teams = ['OPS'], base = 'dev', verify = ['nopm test'] }]
+         agent.command = ['no-such-agent']",
+    );
+    rig.write("state/store.db", "This is no database, though it is long enough to be one.");
+    let failing = timeless(&rig, rig.run(&["doctor"]));
+    assert_snapshot!(format!("{passing}\n\n{failing}"));
+    assert_eq!(rig.agent_runs(), [""; 0]);
+
+    rig.write(Rig::CONFIG, "[agnet]");
+    let broken = rig.run(&["doctor", "--json"]);
+    assert_eq!((broken.code, &broken.json()[0]["level"]), (Some(1), &"failure".into()));
+}
