@@ -53,9 +53,11 @@ pub fn logged(stream: Stream, time: &str, item: &str, entry: &LogEntry) -> Text 
         LogKind::Error => ("error: ", Style::new().red()),
         LogKind::Resume | LogKind::Transition | LogKind::Info => ("", Style::new()),
     };
+    let told = entry.ticket_url.as_ref().or(entry.pr_url.as_ref());
+    let told = told.filter(|_| entry.kind == LogKind::Block).map(|url| format!("; see {url}"));
     (stream.text().styled(&Style::new().dim(), entry.at.format(time)))
         .add(format_args!(" {item}  "))
-        .wrapped(&style, format_args!("{label}{}", entry.message))
+        .wrapped(&style, format_args!("{label}{}{}", entry.message, told.unwrap_or_default()))
 }
 
 pub fn dollars(usd: f64) -> String {

@@ -40,8 +40,10 @@ pub fn show(detail: &Detail) {
     field("cost", (status.cost_usd > 0.0).then(|| dollars(status.cost_usd)));
     field("tokens", (read + written > 0).then(|| format!("{read} in, {written} out")));
     field("owner", [&status.owner]);
+    field("node", &status.node);
     field("worktree", status.worktree.iter().map(|path| path.display()));
     field("parked", &status.parked);
+    field("stranded", &status.stranded);
 }
 
 fn seen(glance: &Glance) {

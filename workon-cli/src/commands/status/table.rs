@@ -75,7 +75,8 @@ fn row(detail: &Detail) -> Row {
 fn kept(status: &Status) -> Vec<String> {
     let worktree = status.worktree.iter().filter(|_| status.stage == Stage::Done);
     let worktree = worktree.map(|path| format!("kept worktree: {}", path.display()));
-    worktree.chain(status.parked.iter().map(|name| format!("parked: {name}"))).collect()
+    let parked = status.parked.iter().map(|name| format!("parked: {name}"));
+    worktree.chain(parked).chain(status.stranded.iter().map(ToString::to_string)).collect()
 }
 
 fn draw(rows: &[Row], width: Option<usize>) {
