@@ -30,6 +30,8 @@ fn likely_role(team: &Team, state: &WorkflowState) -> Option<Role> {
     let name = state.name.to_lowercase();
     let says = |words: &[&str]| words.iter().any(|word| name.contains(word));
     match state.kind {
+        // A config refuses such a name.
+        _ if name.contains(char::is_control) => None,
         _ if says(&["hold", "block", "wait", "pause"]) && !says(&["review"]) => None,
         StateKind::Unstarted if team.unplanned.contains(&state.id) => Some(Role::Backlog),
         StateKind::Unstarted => Some(Role::Available),

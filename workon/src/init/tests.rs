@@ -81,7 +81,7 @@ fn lock_files_choose_the_commands() {
 
 #[test]
 fn any_config_keeps_its_lines_and_gains_the_repository_and_its_roles() {
-    let name = "Ready\" ]\n[agent]\ncommand = '''\\ \u{1b}#";
+    let name = "Ready\" ] command = '''\\ #";
     for before in [
         "",
         "# only a comment",
@@ -93,7 +93,8 @@ fn any_config_keeps_its_lines_and_gains_the_repository_and_its_roles() {
         "repo = [{ slug = 'acme/api' }]\nlinear = { intake_label = 'go' }\n",
     ] {
         let after = written(&init(before, |found| {
-            found.workspace.as_mut().unwrap().teams = vec![team("ENG", "Ice", &[name], &["Doing"])];
+            found.workspace.as_mut().unwrap().teams =
+                vec![team("ENG", "Ice", &["Two\nlines", name], &["Doing"])];
         }));
         let mut lines = after.lines();
         for line in before.lines().filter(|line| !line.contains('{')) {
