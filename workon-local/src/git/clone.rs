@@ -1,6 +1,10 @@
 //! A repository's bare clone, and the refs that keep its commits.
 
-use std::{collections::BTreeSet, fs, path::PathBuf};
+use std::{
+    collections::{BTreeSet, HashSet},
+    fs,
+    path::PathBuf,
+};
 
 use workon_core::{
     facts::Repo,
@@ -144,7 +148,7 @@ impl<'a> BareClone<'a> {
         .await
     }
 
-    /// Packs the refs, and the objects too once there are many.
+    /// Drops needless refs and packs the rest, and the objects too once there are many.
     pub async fn tidy(&self) -> PortResult<()> {
         if !self.exists() {
             return Ok(());
@@ -153,11 +157,31 @@ impl<'a> BareClone<'a> {
         for stale in ["packed-refs.lock", "packed-refs.new"] {
             files::remove(&self.dir.join(stale)).await?;
         }
+        self.drop_needless_refs(&lock).await?;
         self.git("pack-refs --all").holding(&lock).run().await?;
         drop(lock);
         // The grace period protects objects that another process has yet to give a ref.
         let gc = self.git("gc --auto --quiet --prune=2.weeks.ago").config("gc.auto", "6700");
         gc.config("gc.autoDetach", "false").config("gc.packRefs", "false").run().await.map(drop)
+    }
+
+    /// Deletes the refs of commits that a later commit of the remote's keeps anyway.
+    async fn drop_needless_refs(&self, lock: &Lock) -> PortResult<()> {
+        let recent =
+            self.git("rev-list --parents --max-count=50000").arg(format!("--glob={HAD}/*"));
+        let recent = recent.text().await?;
+        let kept: HashSet<_> = recent.lines().flat_map(|line| line.split(' ').skip(1)).collect();
+        let had = self.refs(HAD).await?;
+        let tips: HashSet<_> = had.iter().map(|(_, commit)| commit).collect();
+        let made = self.refs(MADE).await?;
+        let mut commands = String::new();
+        for (name, commit) in had.iter().chain(&made) {
+            if kept.contains(commit.as_str()) || (name.starts_with(MADE) && tips.contains(commit)) {
+                files::remove(&self.dir.join(format!("{name}.lock"))).await?;
+                commands += &format!("delete {name}\n");
+            }
+        }
+        self.git("update-ref --stdin").input(commands).holding(lock).run().await.map(drop)
     }
 }
 

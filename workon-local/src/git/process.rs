@@ -57,6 +57,7 @@ impl Runner {
             environment: self.environment.clone(),
             input: Vec::new(),
             lock: None,
+            filters: None,
         }
     }
 
@@ -81,6 +82,9 @@ fn unusable(problem: &str) -> PortError {
     ))
 }
 
+/// The user's filters as they are run in one worktree, once git has been asked for them.
+pub(super) type Filters = OnceCell<Vec<(String, String)>>;
+
 /// A git process to run.
 pub(super) struct Call<'a> {
     runner: &'a Runner,
@@ -90,6 +94,7 @@ pub(super) struct Call<'a> {
     environment: Environment,
     input: Vec<u8>,
     lock: Option<&'a Lock>,
+    filters: Option<&'a Filters>,
 }
 
 impl<'a> Call<'a> {
@@ -128,10 +133,38 @@ impl<'a> Call<'a> {
         self
     }
 
+    /// Makes the user's filters start outside the folder, whose files they could otherwise run.
+    pub fn distrusting(mut self, filters: &'a Filters) -> Self {
+        self.filters = Some(filters);
+        self
+    }
+
     /// Runs it, whatever its exit code.
-    pub async fn output(self) -> PortResult<Output> {
+    pub async fn output(mut self) -> PortResult<Output> {
         self.runner.version().await?;
+        if let Some(filters) = self.filters {
+            for (key, command) in filters.get_or_try_init(|| self.moved_filters()).await? {
+                self = self.config(key, command);
+            }
+        }
         self.spawn().await
+    }
+
+    /// `./clean.sh` would be the worktree's file, and so might what `python -m` or `npx` loads.
+    async fn moved_filters(&self) -> PortResult<Vec<(String, String)>> {
+        let list = r"config -z --get-regexp ^filter\..*\.(clean|smudge|process)$";
+        let list =
+            Call { environment: self.environment.clone(), ..self.runner.call(&self.dir, list) };
+        let output = list.spawn().await?;
+        output.answer()?;
+        let settings = fields(&output.stdout).map(String::from_utf8_lossy).filter_map(|setting| {
+            let (key, command) = setting.split_once('\n')?;
+            // Git LFS needs the worktree, and runs nothing from it.
+            let stays = command.is_empty() || command.starts_with("git-lfs ");
+            let leave = if stays { "" } else { r#"GIT_WORK_TREE="$PWD"; cd / || exit; "# };
+            Some((key.to_owned(), format!("{leave}{command}")))
+        });
+        Ok(settings.collect())
     }
 
     /// Runs it, and gives what it printed if it succeeded.

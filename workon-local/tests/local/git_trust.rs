@@ -103,6 +103,22 @@ async fn the_users_filters_and_merge_drivers_apply() {
 }
 
 #[tokio::test]
+async fn the_users_filters_find_no_program_in_the_worktree() {
+    let w = World::new().await;
+    w.user(
+        "git config --global filter.a.clean ./tool; git config --global filter.a.smudge 'sh tool'
+         git config --global filter.b.process 'sh ./tool'",
+    );
+    program(&w.dir.join("tool"), "touch ~/sprung; cat");
+    let head = w.work("echo 'a filter=a' >.gitattributes; echo a >a").await;
+    w.checkout(&w.base).await;
+    w.checkout(&head).await;
+    w.agent("echo 'b filter=b' >.gitattributes; echo b >b");
+    w.git.commit(&w.at, &head, &message()).await.unwrap_err();
+    assert_eq!(w.user("ls sprung 2>/dev/null || true"), "");
+}
+
+#[tokio::test]
 async fn a_missing_or_old_git_is_a_misconfiguration() {
     let w = World::new().await;
     let bin = w.root.path().join("bin");

@@ -174,6 +174,25 @@ async fn a_commit_outlasts_its_worktree_and_gc() {
 }
 
 #[tokio::test]
+async fn only_the_refs_that_keep_a_commit_outlast_a_worktree() {
+    let w = World::new().await;
+    let pushed = w.work("echo a >a").await;
+    w.push(&pushed).await;
+    let unpushed = w.work("echo b >b").await;
+    let main = w.person("main", &w.base, "echo c >c").await;
+
+    w.git.remove(&w.at).await.unwrap();
+
+    let refs = w.user(&format!("git -C {} for-each-ref --format='%(refname)'", w.clone_dir()));
+    let mut expected = [("had", main), ("had", pushed), ("made", unpushed)]
+        .map(|(folder, commit)| format!("refs/workon/{folder}/{commit}"));
+    expected.sort();
+    assert_eq!(refs, expected.join("\n"));
+    w.checkout(&w.base).await;
+    assert!(!w.has_unpushed().await);
+}
+
+#[tokio::test]
 async fn damage_is_repaired_and_loses_nothing() {
     for (damage, intact, aside) in [
         ("touch .git/index.lock ~/home/git/items/item-1/index.lock", true, false),

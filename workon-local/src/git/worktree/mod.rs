@@ -26,7 +26,7 @@ use super::{
     clone::BareClone,
     files::{self, At},
     lock::Lock,
-    process::Call,
+    process::{Call, Filters},
 };
 
 /// One item's worktree, locked for the length of a call.
@@ -39,6 +39,7 @@ pub(super) struct Worktree<'a> {
     /// A place beside the worktree, so that things move in and out of it by renaming.
     scratch: PathBuf,
     lock: Lock,
+    filters: Filters,
 }
 
 /// workon's view of a worktree, which nothing in the worktree can change.
@@ -78,13 +79,14 @@ impl<'a> Worktree<'a> {
         let scratch = dir.with_file_name(format!(".{name}.scratch"));
         files::remove(&private.join("index.lock")).await?;
         files::remove(&scratch).await?;
-        Ok(Self { clone: git.clone_of(&at.repo), name, dir, private, scratch, lock })
+        let (clone, filters) = (git.clone_of(&at.repo), Filters::new());
+        Ok(Self { clone, name, dir, private, scratch, lock, filters })
     }
 
     /// A git that works on the files. It never looks for the worktree's `.git`.
     fn git(&self, words: &'static str) -> Call<'_> {
         let call = self.clone.git(words).env("GIT_DIR", &self.private).holding(&self.lock);
-        call.env("GIT_WORK_TREE", &self.dir).within(&self.dir)
+        call.env("GIT_WORK_TREE", &self.dir).within(&self.dir).distrusting(&self.filters)
     }
 
     /// Where a path that git gave is on disk.
