@@ -2,6 +2,7 @@
 //!
 //! Use it on a runtime whose time is not paused. git must be on the `PATH`.
 
+mod app;
 mod cost;
 mod git;
 mod github;
@@ -17,12 +18,13 @@ use std::{
     sync::{Arc, Mutex},
 };
 
+pub use app::App;
 use tokio::{net::TcpListener, task::JoinSet};
 pub use traffic::{Counts, Exchange, HttpFault, Service, Traffic};
 
 use crate::{World, state::ORIGIN};
 
-/// The one token that the API and the git host accept. It acts as [`ROBOT`](crate::ROBOT).
+/// A token that the API and the git host accept. It acts as [`ROBOT`](crate::ROBOT).
 pub const GITHUB_TOKEN: &str = "simulated-github-token";
 /// The one key that Linear accepts.
 pub const LINEAR_KEY: &str = "lin_api_simulated";
@@ -38,6 +40,7 @@ struct Site {
     world: World,
     url: String,
     traffic: Traffic,
+    app: App,
     github: graph::Api,
     linear: graph::Api,
     git: git::Host,
@@ -53,6 +56,7 @@ impl Server {
             world: world.clone(),
             url: format!("http://{}", listener.local_addr()?),
             traffic: Traffic::default(),
+            app: App::default(),
             github: github::api()?,
             linear: graph::Api::new(workon_linear::SCHEMA)?,
             git: git::Host::new()?,
@@ -77,6 +81,11 @@ impl Server {
     /// Linear's `api_url`.
     pub fn linear_url(&self) -> String {
         format!("{}{}", self.site.url, route::LINEAR_PATH)
+    }
+
+    /// The GitHub App, for a test that signs in as one.
+    pub fn app(&self) -> &App {
+        &self.site.app
     }
 
     /// The record of requests, and what shapes them: latency, quota and faults.

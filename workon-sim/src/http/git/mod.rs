@@ -15,7 +15,7 @@ use workon_core::id::Branch;
 
 use self::mirror::{Mirror, run};
 use super::{
-    GITHUB_TOKEN, Site,
+    Site,
     route::{Request, message, with_header},
 };
 use crate::lock;
@@ -60,8 +60,8 @@ pub(super) fn split(path: &str) -> Option<(&str, &'static str)> {
 
 pub(super) async fn answer(site: Arc<Site>, request: Request) -> Response {
     let basic = request.header("authorization").split_once(' ').unwrap_or_default().1;
-    let password = format!(":{GITHUB_TOKEN}");
-    if !BASE64_STANDARD.decode(basic).is_ok_and(|pair| pair.ends_with(password.as_bytes())) {
+    let pair = BASE64_STANDARD.decode(basic).unwrap_or_default();
+    if String::from_utf8_lossy(&pair).split_once(':').is_none_or(|it| !site.app.accepts(it.1)) {
         return with_header(
             message(401, "Bad credentials"),
             "www-authenticate",

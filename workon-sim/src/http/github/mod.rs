@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use workon_core::Timestamp;
 
 use super::{
-    GITHUB_TOKEN, Site,
+    Site,
     graph::{Api, Operation},
     route::{Charged, Request, message, reply},
 };
@@ -32,7 +32,10 @@ pub(super) fn answer(
     request: &Request,
     operation: Option<Result<Operation, String>>,
 ) -> Charged {
-    if request.header("authorization").split_once(' ').is_none_or(|it| it.1 != GITHUB_TOKEN) {
+    if let Some(response) = site.app.answer(request, site.world.now()) {
+        return (response, 0);
+    }
+    if request.header("authorization").split_once(' ').is_none_or(|it| !site.app.accepts(it.1)) {
         return (message(401, "Bad credentials"), 0);
     }
     match operation {
