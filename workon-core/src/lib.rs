@@ -12,6 +12,8 @@ pub mod event;
 pub mod facts;
 #[cfg(test)]
 mod fixture;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod handlers;
 pub mod id;
 pub mod item;

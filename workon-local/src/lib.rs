@@ -8,8 +8,11 @@ mod runner;
 mod sandbox;
 mod shell;
 
+#[cfg(fuzzing)]
+pub use agent::fuzzing;
 pub use agent::{EntryKind, LocalAgent, TranscriptEntry, TranscriptFile, Transcripts};
 pub use git::{GitCredentials, LocalGit};
 pub use route::CommandRoute;
 pub use runner::{AgentKind, AgentSettings, Runner};
+pub use sandbox::can_confine;
 pub use shell::LocalShell;

@@ -269,7 +269,7 @@ impl Builder {
     }
 
     pub(crate) fn runner(&self, redactor: &Redactor) -> Runner {
-        let settings = agent_settings(&self.config, self.home());
+        let settings = agent_settings(&self.config, &self.environment, self.home());
         Runner::new(settings, self.environment.vars(), redactor.clone(), Arc::new(SystemClock))
     }
 
@@ -295,9 +295,15 @@ impl Builder {
     }
 }
 
-fn agent_settings(config: &Config, home: &Path) -> AgentSettings {
+fn agent_settings(config: &Config, environment: &Environment, home: &Path) -> AgentSettings {
     let agent = config.agent.clone();
     let key_file = config.github.app.as_ref().map(|app| app.private_key_file.clone());
+    // People keep tokens beside the config, and in the clone that they start workon from.
+    let beside = config.file.as_deref().and_then(Path::parent);
+    let folders = environment.current_dir().into_iter().flat_map(Path::ancestors).chain(beside);
+    let names = [".git/config", ".env", ".envrc", "env", "workon.env"];
+    let nearby = folders.flat_map(|it| names.map(|name| it.join(name))).filter(|it| it.is_file());
+    let own = config.file.clone().into_iter().chain(key_file).chain(agent.prompts);
     AgentSettings {
         kind: agent.kind,
         command: agent.command,
@@ -306,7 +312,8 @@ fn agent_settings(config: &Config, home: &Path) -> AgentSettings {
         env: agent.env,
         sandbox: agent.sandbox,
         home: home.to_owned(),
-        hidden: config.file.clone().into_iter().chain(key_file).chain(agent.prompts).collect(),
+        hidden: own.chain(nearby).chain(agent.hidden).collect(),
+        readable: agent.readable,
         writable: agent.writable,
     }
 }

@@ -52,6 +52,7 @@ pub(crate) async fn run(s: &mut Session<'_>, snapshot: &Snapshot) -> Handled {
         }
     }
     let kept = change::dismantle(s).await?;
+    s.ports.agent.forget(s.item.id()).await;
     s.item.phase = Phase::Teardown(Teardown { announced: true, finished: true, ..progress });
     let note = [Some(summary), kept.map(|kept| format!("Note: {kept}"))].into_iter().flatten();
     let note = note.collect::<Vec<_>>().join(" ");

@@ -23,6 +23,9 @@ pub trait Agent: Send + Sync {
     /// Whatever the agent itself does wrong is an [`Ending`]; an error means that it never ran.
     /// Dropping the future ends the agent and all that it started.
     async fn run(&self, task: &Task, activity: &Activity<'_>) -> PortResult<AgentRun>;
+
+    /// Deletes what it keeps between an item's runs, since the item has ended. It may be repeated.
+    async fn forget(&self, _item: &ItemId) {}
 }
 
 /// Hears what the agent is doing.

@@ -267,6 +267,7 @@ impl Reviewer<'_> {
             runs.retain(|(at, _)| *at + DAY >= now);
             runs.push((now, run.usage.usd));
         };
+        ports.agent.forget(&at.item).await;
         // Neither is worth losing a verdict for.
         let tidied = engine.edit_document(COSTS.0, COSTS.1, record).await;
         if let Err(error) = tidied.and(ports.git.remove(&at).await) {

@@ -160,6 +160,12 @@ impl Dialect for Claude<'_> {
         for key in ["apiKeyHelper", "model"].into_iter().filter(|key| user[key].is_string()) {
             settings[key] = user[key].clone();
         }
+        let helper = user["apiKeyHelper"].as_str().unwrap_or_default().split_whitespace();
+        let helper = helper.filter_map(|word| match word.strip_prefix("~/") {
+            Some(rest) => Some(setting.runner.env.path("HOME")?.join(rest)),
+            None => Some(PathBuf::from(word)).filter(|path| path.is_absolute()),
+        });
+        job.access.extend(helper.filter(|path| path.is_file()).map(|path| (path, Access::Read)));
         let file = setting.state.join("workon-settings.json");
         state::put(&file, &settings.to_string())?;
 

@@ -3,17 +3,25 @@
 mod claude;
 mod codex;
 mod command;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod memory;
+mod prune;
 mod state;
 mod transcript;
 mod transcripts;
 mod verdict;
 
-use std::{io, path::PathBuf};
+use std::{
+    fs::File,
+    io::{self, Write as _},
+    path::{Path, PathBuf},
+};
 
 use async_trait::async_trait;
 use workon_core::{
-    ports::{Activity, Agent, AgentRun, Ending, PortError, PortResult, Task},
+    id::ItemId,
+    ports::{Activity, Agent, AgentRun, Clock, Ending, PortError, PortResult, Task},
     redact::Redactor,
 };
 
@@ -33,10 +41,14 @@ const MOST_ACTIVITY: usize = 10_000;
 /// How many bytes from the end of stderr go into the account of a failure.
 const STDERR_TAIL: usize = 2 << 10;
 
+/// Disk space that is held during a run, so that one which fills the disk can still be recorded.
+const RESERVE: usize = 4 << 20;
+
 /// Runs Claude Code, Codex or any other program as the agent.
 ///
 /// Each run leaves a redacted transcript in `<home>/transcripts/<item>/`. What an agent keeps
-/// between an item's runs is in `<home>/agents/<item>/`.
+/// between an item's runs is in `<home>/agents/<item>/`. Transcripts are kept for 30 days, and
+/// up to 1 GiB.
 #[derive(Clone)]
 pub struct LocalAgent {
     runner: Runner,
@@ -114,11 +126,7 @@ impl LocalAgent {
     async fn attempt(&self, task: &Task, activity: &Activity<'_>) -> PortResult<Outcome> {
         let Runner { settings, env, redactor, clock } = &self.runner;
         let (kind, program) = self.locate()?;
-        let mut dialect: Box<dyn Dialect> = match kind {
-            AgentKind::Command => Box::new(command::Program::new(task)),
-            AgentKind::Claude => Box::new(claude::Claude::new(task)),
-            AgentKind::Codex => Box::new(codex::Codex::new(task, &**clock)),
-        };
+        let mut dialect = dialect(kind, task, &**clock);
 
         let home = std::path::absolute(&settings.home).map_err(failed("find workon's home"))?;
         let state = home.join("agents").join(task.item.as_str()).join(kind.to_string());
@@ -136,6 +144,11 @@ impl LocalAgent {
         let folder = home.join("transcripts").join(task.item.as_str());
         let mut transcript = Transcript::create(&folder, task, clock.now(), redactor)
             .map_err(failed(format!("write a transcript in {}", folder.display())))?;
+
+        let now = clock.now();
+        self.tidy(move |home| prune::prune(home, now)).await;
+        let _reserve = reserve(&home)
+            .map_err(failed(format!("set aside room in {} to record a run", home.display())))?;
 
         let mut stderr = Excerpt::new(0, STDERR_TAIL);
         let mut told = 0;
@@ -170,6 +183,15 @@ impl LocalAgent {
         }
         Ok(outcome)
     }
+
+    /// Deletes things in workon's home, which is never worth failing for.
+    async fn tidy(&self, work: impl FnOnce(&Path) -> io::Result<()> + Send + 'static) {
+        let home = self.runner.settings.home.clone();
+        let done = tokio::task::spawn_blocking(move || work(&home)).await;
+        if let Err(error) = done.unwrap_or_else(|error| Err(error.into())) {
+            tracing::warn!(%error, "could not delete an agent's old files");
+        }
+    }
 }
 
 #[async_trait]
@@ -189,6 +211,26 @@ impl Agent for LocalAgent {
             }
         }
     }
+
+    async fn forget(&self, item: &ItemId) {
+        let item = item.clone();
+        self.tidy(move |home| prune::forget(home, &item)).await;
+    }
+}
+
+/// A file without a name, whose room is given back when it is dropped.
+fn reserve(home: &Path) -> io::Result<File> {
+    let mut file = tempfile::tempfile_in(home)?;
+    file.write_all(&vec![0; RESERVE])?;
+    Ok(file)
+}
+
+fn dialect<'a>(kind: AgentKind, task: &'a Task, clock: &'a dyn Clock) -> Box<dyn Dialect + 'a> {
+    match kind {
+        AgentKind::Command => Box::new(command::Program::new(task)),
+        AgentKind::Claude => Box::new(claude::Claude::new(task)),
+        AgentKind::Codex => Box::new(codex::Codex::new(task, clock)),
+    }
 }
 
 /// The stored logins that an agent of this kind, or a shell command, has no use for.
@@ -197,13 +239,13 @@ pub(crate) fn logins(env: &Environment, user: Option<AgentKind>) -> Vec<PathBuf>
         None => [claude::logins(env), codex::logins(env)].concat(),
         Some(AgentKind::Claude) => codex::logins(env),
         Some(AgentKind::Codex) => claude::logins(env),
-        // It may well be a script around one of the two.
+        // It may well be a script around one of the two, whose folder `agent.writable` opens.
         Some(AgentKind::Command) => Vec::new(),
     }
 }
 
 /// What a program is taken for when `agent.kind` does not say.
-fn kind_of(program: &std::path::Path) -> AgentKind {
+fn kind_of(program: &Path) -> AgentKind {
     let named = |kind: &AgentKind| program.ends_with(kind.to_string());
     [AgentKind::Claude, AgentKind::Codex].into_iter().find(named).unwrap_or(AgentKind::Command)
 }

@@ -73,7 +73,7 @@ impl Runner {
 
     /// Fails if confinement is on and this system has none.
     pub(crate) fn ready(&self) -> PortResult<()> {
-        if self.settings.sandbox { sandbox::available() } else { Ok(()) }
+        if self.settings.sandbox { sandbox::can_confine() } else { Ok(()) }
     }
 
     /// Runs the job to its end, giving each line of its output to `hear`, not yet redacted.

@@ -25,6 +25,8 @@ pub struct AgentSettings {
     pub home: PathBuf,
     /// Further paths that confinement hides, such as the config file and the App's key.
     pub hidden: Vec<PathBuf>,
+    /// Further paths that confinement leaves readable, such as a toolchain in the user's home.
+    pub readable: Vec<PathBuf>,
     /// Further paths that confinement leaves writable, such as a `command` agent's own state.
     pub writable: Vec<PathBuf>,
 }
@@ -41,6 +43,7 @@ impl AgentSettings {
             sandbox: true,
             home: home.into(),
             hidden: Vec::new(),
+            readable: Vec::new(),
             writable: Vec::new(),
         }
     }

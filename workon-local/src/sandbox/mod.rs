@@ -1,5 +1,7 @@
 //! Confinement by the operating system: Landlock on Linux, `sandbox-exec` on macOS.
 
+mod dotfiles;
+mod home;
 #[cfg(target_os = "linux")]
 mod landlock;
 mod places;
@@ -18,10 +20,13 @@ use self::landlock::Confinement;
 pub(crate) use self::policy::{Access, resolve};
 #[cfg(not(target_os = "linux"))]
 use self::seatbelt::Confinement;
-use crate::{AgentSettings, runner::Environment};
+use crate::{
+    AgentSettings,
+    runner::{Environment, private_folder},
+};
 
 /// Fails, naming the setting, where this system cannot confine a program.
-pub(crate) fn available() -> PortResult<()> {
+pub fn can_confine() -> PortResult<()> {
     Confinement::available().map_err(|needs| {
         PortError::misconfigured(format!(
             "this system cannot confine the agent and the repository's commands, which needs \
@@ -35,6 +40,7 @@ pub(crate) struct Sandbox {
     confinement: Confinement,
     env: Vec<(&'static str, OsString)>,
     _temp: Option<TempDir>,
+    _dotfiles: TempDir,
 }
 
 impl Sandbox {
@@ -56,14 +62,15 @@ impl Sandbox {
             vars.push(("TMPDIR", folder.into()));
         }
 
-        // The signing key is out of reach, so a commit that asked for it would fail.
-        let unsigned = [
-            ("GIT_CONFIG_COUNT", "1"),
-            ("GIT_CONFIG_KEY_0", "commit.gpgsign"),
-            ("GIT_CONFIG_VALUE_0", "false"),
-        ];
-        vars.extend(unsigned.map(|(name, value)| (name, value.into())));
-        Ok(Self { confinement: Confinement::new(&policy)?, env: vars, _temp: temp })
+        // In workon's home, where no other run can change them.
+        let copies = resolve(&settings.home).join("dotfiles");
+        private_folder(&copies)?;
+        let dotfiles = TempDir::new_in(copies)?;
+        vars.extend(dotfiles::copy(env, dotfiles.path())?);
+        policy.set(dotfiles.path(), Access::Read);
+
+        let confinement = Confinement::new(&policy)?;
+        Ok(Self { confinement, env: vars, _temp: temp, _dotfiles: dotfiles })
     }
 
     /// The variables that steer tools to where they may write.

@@ -6,20 +6,24 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::policy::{Access, Policy, resolve};
+use super::{
+    dotfiles,
+    home::{self, within},
+    policy::{Access, Policy, resolve},
+};
 use crate::{
     AgentSettings,
-    runner::{Environment, private_folder},
+    runner::{Environment, is_among, private_folder},
 };
 
-/// The devices that ordinary programs use. The rest, such as raw disks, are hidden.
+/// The devices that ordinary programs use. The rest, such as disks and terminals, are hidden.
 const DEVICES: &[&str] = if cfg!(target_os = "linux") {
-    &["null", "zero", "full", "random", "urandom", "ptmx", "pts", "shm"]
+    &["null", "zero", "full", "random", "urandom", "shm"]
 } else {
     &["null", "zero", "random", "urandom", "fd", "dtracehelper", "autofs_nowait"]
 };
 
-/// Credentials in the user's home.
+/// Credentials in the user's home, which no setting opens.
 const HOME_SECRETS: &[&str] = &[
     ".ssh",
     ".gnupg",
@@ -36,8 +40,15 @@ const HOME_SECRETS: &[&str] = &[
 const CONFIG_SECRETS: &[&str] = &["gh", "hub", "git/credentials"];
 
 /// Sockets that give out credentials, or run programs outside the confinement.
-const SOCKETS: &[&str] =
-    &["/run/user", "/run/dbus", "/run/systemd/private", "/run/podman", "/var/run/docker.sock"];
+const SOCKETS: &str = "/run/user /run/dbus /run/systemd/private /run/podman /run/screen \
+    /run/containerd /var/run/docker.sock";
+
+/// How such sockets' folders in `/tmp` begin.
+const TEMP_SOCKETS: &str = "ssh-* tmux-* dbus-* .X11-unix";
+
+/// Where a service is given its secrets.
+const SYSTEM_SECRETS: &str = "/etc/workon /etc/workon.env /etc/default/workon \
+    /etc/systemd/system/workon.service.d /run/credentials /run/secrets";
 
 /// Caches that a variable can move. They go to a folder that only confined programs use, since
 /// the user's own hold programs, such as those of `npx` and `pre-commit`, that run unconfined.
@@ -108,24 +119,35 @@ pub(super) fn policy(
         // Apple's compilers keep their caches beside the user's temp folder.
         policy.set(temp_folder(env).with_file_name("C"), Access::Write);
     }
+
+    let (secret, harmless) = dotfiles::sorted(env);
+    let credentials = credentials(env);
+    let closed = [&credentials[..], &["/dev".into(), settings.home.clone()]].concat();
+    home::hide(&mut policy, settings, env, &harmless, &closed);
+    let system = SYSTEM_SECRETS.split(' ').map(PathBuf::from).filter(|path| path.exists());
+    let cargo = within(env.folder("CARGO_HOME", ".cargo"), "credentials credentials.toml");
+    for path in secret.into_iter().chain(system).chain(cargo) {
+        policy.set(path, Access::Hidden);
+    }
     policy.set(&settings.home, Access::Hidden);
     policy.set(settings.home.join("repos"), Access::Read);
 
     // What the user runs later stays as it is, even where it lies in a temp folder.
-    let homes = ["HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "CARGO_HOME", "RUSTUP_HOME"];
-    let more = ["XDG_CACHE_HOME", "CLAUDE_CONFIG_DIR", "CODEX_HOME"];
-    let homes = homes.iter().chain(&more).filter_map(|name| env.path(name));
-    for folder in homes.chain(env.search_path()) {
+    let homes = ["CARGO_HOME", "RUSTUP_HOME", "CLAUDE_CONFIG_DIR", "CODEX_HOME"];
+    for folder in homes.iter().filter_map(|name| env.path(name)).chain(env.search_path()) {
         policy.protect(&folder);
     }
 
+    for path in &settings.readable {
+        policy.set(path, Access::Read);
+    }
     for path in &settings.writable {
         policy.set(path, Access::Write);
     }
     for (path, access) in own {
         policy.set(path, *access);
     }
-    for path in credentials(env).iter().chain(&settings.hidden) {
+    for path in credentials.iter().chain(&settings.hidden) {
         policy.set(path, Access::Hidden);
     }
     // Last, since a file to hide may be a link to `/dev/null`.
@@ -136,7 +158,10 @@ pub(super) fn policy(
 
     let session = ["SSH_AUTH_SOCK", "XDG_RUNTIME_DIR"].iter().filter_map(|name| env.path(name));
     let git = env.folder("XDG_CACHE_HOME", ".cache").map(|cache| cache.join("git/credential"));
-    let sockets = SOCKETS.iter().map(PathBuf::from).chain(session).chain(git);
+    let temp = fs::read_dir("/tmp").into_iter().flatten().flatten();
+    let temp = temp.filter(|it| is_among(TEMP_SOCKETS, &it.file_name().to_string_lossy()));
+    let sockets = SOCKETS.split(' ').map(PathBuf::from).chain(temp.map(|it| it.path()));
+    let sockets = sockets.chain(session).chain(git);
     policy.closed_sockets = sockets.map(|path| resolve(&path)).collect();
     policy
 }
@@ -152,10 +177,7 @@ fn credentials(env: &Environment) -> Vec<PathBuf> {
         .chain(configs.iter().flatten().flat_map(|to| CONFIG_SECRETS.iter().map(|it| to.join(it))))
         .collect();
     // Dotfile managers fill these folders with links to files that lie elsewhere.
-    let entries = paths.iter().filter_map(|path| fs::read_dir(path).ok()).flatten().flatten();
-    let links =
-        entries.map(|entry| entry.path()).filter(|path| path.is_symlink() && path.is_file());
-    paths.extend(links.collect::<Vec<_>>());
+    paths.extend(paths.iter().flat_map(|path| home::links(path)).collect::<Vec<_>>());
     paths
 }
 

@@ -18,9 +18,6 @@ const PROCESSES: &str = r#"(version 1)
 (deny appleevent-send lsopen job-creation)
 "#;
 
-const TERMINALS: &str = r#"(allow file-read* file-write* (literal "/dev/ptmx") (regex #"^/dev/ttys[0-9]+$"))
-"#;
-
 pub(super) struct Confinement(String);
 
 #[cfg_attr(target_os = "linux", expect(dead_code, reason = "only the profile is tested here"))]
@@ -73,7 +70,7 @@ fn profile(policy: &Policy) -> String {
     for folder in above.into_iter().filter(|folder| policy.access(folder) == Access::Hidden) {
         rule("allow file-read-data", "literal", folder);
     }
-    profile + TERMINALS
+    profile
 }
 
 #[cfg(test)]

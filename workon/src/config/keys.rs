@@ -183,6 +183,8 @@ fn agent(t: &mut Table<'_>, agent: &mut AgentConfig, resolve: &Resolver<'_>) -> 
     t.set("timeout", &mut agent.timeout, |v| v.duration(MOMENT))?;
     t.set("env", &mut agent.env, |v| v.list(variable_name))?;
     t.set("sandbox", &mut agent.sandbox, Value::flag)?;
+    t.set("hidden", &mut agent.hidden, |v| v.list(|v| path(v, resolve)))?;
+    t.set("readable", &mut agent.readable, |v| v.list(|v| path(v, resolve)))?;
     t.set("writable", &mut agent.writable, |v| v.list(|v| path(v, resolve)))?;
     t.set("prompts", &mut agent.prompts, |v| path(v, resolve))?;
     if agent.kind == Some(Command) && agent.command.is_empty() {

@@ -98,6 +98,10 @@ pub struct AgentConfig {
     pub env: Vec<String>,
     /// Whether the operating system confines the agent and the repository's commands.
     pub sandbox: bool,
+    /// Further paths that confinement hides, such as a file of variables.
+    pub hidden: Vec<PathBuf>,
+    /// Further paths that confinement leaves readable, such as a toolchain in the user's home.
+    pub readable: Vec<PathBuf>,
     /// Further paths that confinement leaves writable, such as a `command` agent's own state.
     pub writable: Vec<PathBuf>,
     /// A folder of templates that replace the built-in prompts.
@@ -168,9 +172,30 @@ impl Default for LinearConfig {
 
 impl Default for AgentConfig {
     fn default() -> Self {
-        let AgentSettings { kind, command, model, timeout, env, sandbox, writable, .. } =
-            AgentSettings::new("");
-        Self { kind, command, model, timeout, env, sandbox, writable, prompts: None }
+        let AgentSettings {
+            kind,
+            command,
+            model,
+            timeout,
+            env,
+            sandbox,
+            hidden,
+            readable,
+            writable,
+            ..
+        } = AgentSettings::new("");
+        Self {
+            kind,
+            command,
+            model,
+            timeout,
+            env,
+            sandbox,
+            hidden,
+            readable,
+            writable,
+            prompts: None,
+        }
     }
 }
 

@@ -1,8 +1,19 @@
 //! What a confined program can and cannot reach.
 
-use std::{os::unix::fs::symlink, process::Command};
+use std::{io::Write as _, os::unix::fs::symlink, process::Command};
 
 use super::*;
+
+/// Skips a test, past the harness's capture, unless `WORKON_TEST_STRICT` makes that a failure.
+macro_rules! needs {
+    ($what:expr) => {
+        if let Err(why) = $what {
+            assert!(std::env::var_os("WORKON_TEST_STRICT").is_none(), "{why}");
+            let test = std::thread::current();
+            return writeln!(std::io::stderr(), "SKIPPED {}: {why}", test.name().unwrap()).unwrap();
+        }
+    };
+}
 
 /// A file, and whether it can be read and written.
 const FILES: &[(&str, bool, bool)] = &[
@@ -25,14 +36,30 @@ const FILES: &[(&str, bool, bool)] = &[
     ("user/.claude/.credentials.json", false, false),
     ("user/.claude.json", false, false),
     ("user/.codex/auth.json", false, false),
+    ("user/.bashrc", false, false),
+    ("user/.claude/settings.json", false, false),
+    ("user/.aws/credentials", false, false),
+    ("user/.cargo/credentials.toml", false, false),
+    ("user/code/shop/.git/config", false, false),
+    ("user/.local/share/other/token", false, false),
+    ("user/.tool/token", false, false),
+    ("xdg/workon/env", false, false),
     ("xdg/git/config", true, false),
     ("user/.gitconfig", true, false),
-    ("user/.bashrc", true, false),
-    ("user/.claude/settings.json", true, false),
+    ("user/.tool/bin/tool", true, false),
+    ("user/.tool/lib/tool.so", true, false),
+    ("user/.local/bin/linked", true, false),
+    ("user/opt/linked/lib/linked.so", true, false),
+    ("user/.rustup/toolchains/stable/bin/rustc", true, false),
+    ("user/.nvm/versions/node/v22/bin/node", true, false),
+    ("user/.pyenv/versions/3.13/bin/python", true, false),
+    ("user/.local/share/mise/installs/go/1/bin/go", true, false),
+    ("user/jdk/release", true, false),
+    ("user/opened/data", true, false),
     ("user/.cargo/config.toml", true, false),
     ("user/.cargo/bin/cargo", true, false),
-    ("user/.npm/_npx/tool", true, false),
-    ("user/.cache/pre-commit/hook", true, false),
+    ("user/.npm/_npx/tool", false, false),
+    ("user/.cache/pre-commit/hook", false, false),
     ("bin/tool", true, false),
     ("user/.cargo/registry/index", true, true),
     ("user/.cache/workon-sandbox/npm/index", true, true),
@@ -48,6 +75,13 @@ fn furnished() -> Machine {
     let root = machine.root.clone();
     symlink(root.join("user/dotfiles/id_rsa"), root.join("user/.ssh/id_rsa")).unwrap();
     symlink(root.join("workon"), root.join("link")).unwrap();
+    let (link, target) = (root.join("user/.local/bin/linked"), "user/opt/linked/bin/linked");
+    fs::remove_file(&link).unwrap();
+    symlink(machine.write(target, "made up\n"), link).unwrap();
+    let path = format!("{0}/user/.tool/bin:{0}/user/.local/bin:{0}/user:", root.display());
+    machine.set("PATH", path + &machine.env["PATH"]);
+    machine.set("JAVA_HOME", root.join("user/jdk"));
+    machine.settings.readable = vec![root.join("user/opened")];
     machine.set("XDG_CONFIG_HOME", root.join("xdg"));
     machine.settings.home = root.join("link");
     machine.settings.hidden = vec![root.join("config.toml"), root.join("user/keys/app.pem")];
@@ -57,6 +91,7 @@ fn furnished() -> Machine {
 
 #[tokio::test]
 async fn each_file_is_as_open_as_it_should_be() {
+    needs!(can_confine());
     let machine = furnished();
     for &(path, readable, writable) in FILES {
         let file = machine.root.join(path);
@@ -68,6 +103,15 @@ async fn each_file_is_as_open_as_it_should_be() {
 }
 
 #[tokio::test]
+async fn a_system_that_cannot_confine_runs_nothing() {
+    let mut machine = Machine::new();
+    machine.settings.sandbox = true;
+    let ran = LocalShell::new(machine.runner()).run(&machine.task.worktree, "echo > ran").await;
+    assert_eq!(machine.read("ran").is_empty(), can_confine().is_err());
+    assert!(ran.err().is_none_or(|error| error.message.contains("agent.sandbox = false")));
+}
+
+#[tokio::test]
 async fn the_setting_turns_confinement_off() {
     let mut machine = furnished();
     machine.settings.sandbox = false;
@@ -76,6 +120,7 @@ async fn the_setting_turns_confinement_off() {
 
 #[tokio::test]
 async fn a_hidden_file_stays_hidden_under_another_name() {
+    needs!(can_confine());
     let machine = furnished();
     for command in [
         "ln -s ../../workon.db soft && cat soft",
@@ -92,6 +137,7 @@ async fn a_hidden_file_stays_hidden_under_another_name() {
 
 #[tokio::test]
 async fn temp_files_work_when_the_home_lies_in_the_temp_folder() {
+    needs!(can_confine());
     let mut machine = furnished();
     machine.set("TMPDIR", machine.root.clone());
     let output = machine.sh(r#"file=$(mktemp) && echo x > "$file" && echo "$file""#).await;
@@ -102,6 +148,7 @@ async fn temp_files_work_when_the_home_lies_in_the_temp_folder() {
 
 #[tokio::test]
 async fn hiding_a_link_to_the_null_device_leaves_the_device() {
+    needs!(can_confine());
     let machine = Machine::new();
     symlink("/dev/null", machine.root.join("user/.netrc")).unwrap();
     assert!(machine.sh("echo > /dev/null").await.success);
@@ -109,6 +156,7 @@ async fn hiding_a_link_to_the_null_device_leaves_the_device() {
 
 #[tokio::test]
 async fn a_cache_is_moved_unless_its_variable_is_listed() {
+    needs!(can_confine());
     let mut machine = furnished();
     machine.set("npm_config_cache", machine.root.join("user/.npm"));
     let fill = r#"mkdir -p "$npm_config_cache/new" && echo "${npm_config_cache#"$HOME"}""#;
@@ -120,6 +168,7 @@ async fn a_cache_is_moved_unless_its_variable_is_listed() {
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn workons_own_process_is_out_of_reach() {
+    needs!(can_confine());
     let machine = Machine::new();
     let pid = std::process::id();
     let files = format!("/proc/{pid}/environ /proc/{pid}/mem /proc/{pid}/task/*/environ");
@@ -131,7 +180,37 @@ async fn workons_own_process_is_out_of_reach() {
 }
 
 #[tokio::test]
+async fn settings_arrive_without_their_credentials() {
+    needs!(can_confine());
+    let machine = Machine::new();
+    machine.write(
+        "user/.gitconfig",
+        "[url \"https://hush@host/\"]\ninsteadOf = https://host/\n[include]\npath = more",
+    );
+    machine.write("user/more", "[http \"https://a\"]\nextraHeader = hush\n[HTTP]\r\nproxy = b");
+    machine.write("user/.npmrc", "//host/:_authToken=hush\nregistry=https://host/\n");
+    machine.write("user/.cargo/config.toml", "[registry]\ntoken = 'hush'");
+    let files = "~/.gitconfig ~/more ~/.npmrc ~/.cargo/config.toml";
+    let look = format!(
+        "cat {files} \"$NPM_CONFIG_USERCONFIG\" 2>/dev/null; git config http.proxy; \
+         git config --list | grep hush"
+    );
+    assert_eq!(machine.sh(&look).await.output, "registry=https://host/\nb\n");
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn terminals_are_closed_unless_they_are_listed() {
+    needs!(can_confine());
+    let mut machine = Machine::new();
+    assert!(!machine.sh(": <> /dev/ptmx").await.success);
+    machine.settings.writable = vec!["/dev/ptmx".into(), "/dev/pts".into()];
+    assert!(machine.sh(": <> /dev/ptmx").await.success);
+}
+
+#[tokio::test]
 async fn git_works_on_borrowed_objects() {
+    needs!(can_confine());
     let machine = Machine::new();
     machine.write(
         "user/.gitconfig",

@@ -25,7 +25,7 @@ use workon_core::{
     ports::{Agent, AgentRun, Clock, Shell, ShellOutput, Task, TaskItem, TaskKind},
     redact::Redactor,
 };
-use workon_local::{AgentKind, AgentSettings, LocalAgent, LocalShell, Runner};
+use workon_local::{AgentKind, AgentSettings, LocalAgent, LocalShell, Runner, can_confine};
 
 const GITHUB_TOKEN: &str = "ghp_madeUp0madeUp0madeUp0madeUp0madeUp0x";
 
@@ -67,7 +67,10 @@ impl Machine {
         };
         Self {
             root: root.to_owned(),
-            settings: AgentSettings::new(root.join("workon")),
+            settings: AgentSettings {
+                sandbox: can_confine().is_ok(),
+                ..AgentSettings::new(root.join("workon"))
+            },
             env: env.map(|(name, value)| (name.to_owned(), value)).into(),
             redactor: Redactor::default(),
             clock: Arc::new(HeldClock(watch::Sender::new(Duration::ZERO))),

@@ -36,7 +36,7 @@ fn survivors(machine: &Machine) -> usize {
 
 #[tokio::test]
 async fn children_end_with_the_agent() {
-    for sandbox in [true, false] {
+    for sandbox in [can_confine().is_ok(), false] {
         let mut machine = Machine::new();
         machine.settings.sandbox = sandbox;
         machine.script(AgentKind::Command, &format!(r#"{BROOD} printf '{{"status":"done"}}'"#));

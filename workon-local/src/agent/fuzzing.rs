@@ -1,0 +1,62 @@
+//! What must hold of any agent's output. Only cargo-fuzz builds this.
+
+use std::{process::ExitStatus, time::Duration};
+
+use async_trait::async_trait;
+use workon_core::{
+    Timestamp,
+    id::ItemId,
+    ports::{Clock, Ending, Task, TaskItem, TaskKind},
+    redact::Redactor,
+};
+
+use super::{LONGEST_ACTIVITY, Outcome, dialect, headline, redact};
+use crate::{AgentKind, runner::Exit};
+
+struct Stopped;
+
+#[async_trait]
+impl Clock for Stopped {
+    fn now(&self) -> Timestamp {
+        Timestamp::UNIX_EPOCH
+    }
+
+    async fn sleep(&self, _: Duration) {}
+}
+
+/// Hears the output as each kind of agent's, and gives all the text that would be passed on.
+pub fn hear(output: &str, redactor: &Redactor) -> Vec<String> {
+    let key = "review:9".parse().expect("a valid key");
+    let item = TaskItem { key, author: "ana".into(), body: String::new(), path: None, line: None };
+    let task = Task {
+        kind: TaskKind::AddressFeedback,
+        prompt: String::new(),
+        worktree: "/".into(),
+        ticket_id: None,
+        items: vec![item],
+        files: Vec::new(),
+        item: ItemId::new("1"),
+        memory: None,
+    };
+    let mut shown = Vec::new();
+    for kind in [AgentKind::Command, AgentKind::Claude, AgentKind::Codex] {
+        let mut dialect = dialect(kind, &task, &Stopped);
+        let mut tell = |what: &str| {
+            let Some(line) = headline(what, redactor) else { return };
+            assert!(line.len() <= LONGEST_ACTIVITY + 3 && !line.contains(char::is_control));
+            shown.push(line);
+        };
+        output.lines().for_each(|line| _ = dialect.hear(line, &mut tell));
+        let Outcome::Ran(mut run) = dialect.conclude(Exit::Status(ExitStatus::default()), "")
+        else {
+            panic!("there was no conversation to forget");
+        };
+        assert!(run.usage.usd.is_finite() && run.usage.usd >= 0.0);
+        if let Ending::Done(verdict) = &run.ending {
+            assert!(verdict.replies.len() <= 1 && verdict.replies.iter().all(|it| it.key == key));
+        }
+        redact(&mut run.ending, redactor);
+        shown.push(format!("{run:?}"));
+    }
+    shown
+}
