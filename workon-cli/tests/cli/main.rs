@@ -8,5 +8,6 @@ pub mod harness;
 mod onboarding;
 mod real_agents;
 mod run;
+mod safety;
 mod serve;
 mod terminal;
