@@ -41,7 +41,7 @@ mod transcripts;
 pub use builder::{Builder, Workon};
 pub use driver::{Driver, Ending, Stats};
 pub use error::Error;
-pub use transcripts::{EntryKind, TranscriptEntry, TranscriptFile};
+pub use transcripts::{EntryKind, TranscriptEntry, TranscriptFile, Transcripts};
 pub use workon_core::{
     Engine, Look, Notice, Refusal, Routes, Timestamp, WatchOptions, Watching, event, facts, id,
     item, log, outcome, policy, ports, project, redact, target, watch,

@@ -3,8 +3,7 @@
 use std::io;
 
 use workon_core::id::ItemId;
-use workon_local::Transcripts;
-pub use workon_local::{EntryKind, TranscriptEntry, TranscriptFile};
+pub use workon_local::{EntryKind, TranscriptEntry, TranscriptFile, Transcripts};
 
 use crate::Workon;
 

@@ -9,9 +9,9 @@ use std::{
 use chrono::NaiveDateTime;
 use serde::Serialize;
 use serde_json::Value;
-use workon_core::{Timestamp, id::ItemId};
+use workon_core::{Timestamp, id::ItemId, ports::Task, redact::Redactor};
 
-use super::transcript::{LARGEST, NAME_TIME};
+use super::transcript::{LARGEST, NAME_TIME, Transcript};
 
 /// Redaction and the closing lines can take a file a little past its limit.
 const MOST_READ: u64 = 2 * LARGEST as u64;
@@ -77,6 +77,14 @@ impl Transcripts {
     /// The transcripts in this home of workon's.
     pub fn new(home: &Path) -> Self {
         Self { folder: home.join("transcripts") }
+    }
+
+    /// Keeps the output of a run of your own agent, less anything that is shaped like a token.
+    pub fn write(&self, task: &Task, started_at: Timestamp, output: &str) -> io::Result<()> {
+        let (folder, redactor) = (self.folder.join(task.item.as_str()), Redactor::default());
+        let mut transcript = Transcript::create(&folder, task, started_at, &redactor)?;
+        redactor.redact(output).lines().for_each(|line| transcript.line(line));
+        Ok(())
     }
 
     /// An item's runs, oldest first.
