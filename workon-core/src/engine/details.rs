@@ -30,5 +30,5 @@ impl Engine {
 /// A ticket that intake skipped.
 fn unstarted(status: Status) -> Detail {
     let party = Party::Queue;
-    Detail { status, party, blocks: Vec::new(), branch: None, base: None, glance: None }
+    Detail { status, party, work: None, blocks: Vec::new(), branch: None, base: None, glance: None }
 }

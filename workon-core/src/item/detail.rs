@@ -8,6 +8,7 @@ use super::{Cause, Control, Item, JobStage, Status, Wait};
 use crate::{
     Timestamp,
     decide::Scene,
+    event::EventType,
     facts::{Check, Conclusion},
     id::{Branch, Sha},
     policy::CiPolicy,
@@ -30,6 +31,8 @@ pub struct Detail {
     pub status: Status,
     /// Whose move it is.
     pub party: Party,
+    /// What the change that is under way is for.
+    pub work: Option<EventType>,
     /// Everything that it needs a person for, each with what failed.
     pub blocks: Vec<(Cause, String)>,
     /// Its branch.
@@ -204,6 +207,7 @@ impl From<Record> for Detail {
         let glance = item.pr.as_mut().and_then(|pr| pr.glance.take());
         Self {
             party: item.party(control),
+            work: item.job.as_ref().map(|job| job.work.event_type()),
             blocks: item.blocks.iter().map(|(cause, it)| (*cause, it.summary.clone())).collect(),
             branch: item.branch.clone(),
             base: item.base.clone(),

@@ -5,6 +5,8 @@ mod ci;
 mod commands;
 mod convergence;
 mod daemon;
+#[cfg(feature = "server")]
+mod dashboard;
 mod dispatch;
 mod escalation;
 mod failures;

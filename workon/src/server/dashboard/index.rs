@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use chrono::{Days, NaiveDate, NaiveTime, TimeDelta};
 use workon_core::{
     Engine, Timestamp,
+    event::EventType,
     id::ItemId,
     item::{CheckState, Detail, Party, Status},
     ports::{PortResult, Record, Revision, Usage},
@@ -33,6 +34,7 @@ pub(super) struct Index {
 pub(super) struct Row {
     pub status: Status,
     pub party: Party,
+    work: Option<EventType>,
     pub revision: Revision,
     /// The state of its worst check, and how many are in that state.
     pub checks: Option<(CheckState, usize)>,
@@ -78,6 +80,10 @@ impl Row {
         Mood::of(&self.status, self.party)
     }
 
+    pub fn waiting(&self) -> &str {
+        words::waiting(&self.status, self.party, self.work)
+    }
+
     /// Whether it has all of these lower-case words.
     pub fn matches(&self, words: &[&str]) -> bool {
         words.iter().all(|word| self.haystack.contains(word))
@@ -87,7 +93,7 @@ impl Row {
 impl From<Record> for Row {
     fn from(record: Record) -> Self {
         let revision = record.revision;
-        let Detail { status, party, glance, .. } = record.into();
+        let Detail { status, party, work, glance, .. } = record.into();
         let all = glance.as_ref().map_or(&[][..], |glance| &glance.checks);
         let count = |state| all.iter().filter(|check| check.state == state).count();
         let checks = all.first().map(|worst| (worst.state, count(worst.state)));
@@ -97,11 +103,11 @@ impl From<Record> for Row {
             &words::pr(&status),
             &words::spaced(&status.stage),
             status.owner.as_str(),
-            &status.waiting_on,
-            &Mood::of(&status, party).label(&status),
+            words::waiting(&status, party, work),
+            Mood::of(&status, party).label(&status),
         ];
         let haystack = haystack.join("\n").to_lowercase();
         let feedback = glance.map_or(0, |it| it.feedback.len() + it.more_feedback);
-        Self { status, party, revision, checks, feedback, haystack }
+        Self { status, party, work, revision, checks, feedback, haystack }
     }
 }

@@ -117,6 +117,10 @@ fn unknown() -> Problem {
 }
 
 impl Page<'_> {
+    fn waiting(&self) -> &str {
+        words::waiting(self.status, self.detail.party, self.detail.work)
+    }
+
     fn can_stop(&self) -> bool {
         self.mood != Mood::Over && !self.status.stopped
     }

@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use url::Url;
 use workon_core::{
+    event::EventType,
     item::{Cause, Party, Status},
     log::PrStatus,
 };
@@ -89,8 +90,14 @@ pub(super) fn cause(cause: Cause) -> &'static str {
 }
 
 /// What it waits for, less what its label says already.
-pub(super) fn waiting(status: &Status) -> &str {
-    status.waiting_on.strip_prefix("a person: ").unwrap_or(&status.waiting_on)
+pub(super) fn waiting(status: &Status, party: Party, work: Option<EventType>) -> &str {
+    match work.filter(|_| party == Party::Agent) {
+        Some(EventType::TicketReady) => "the agent is implementing the ticket",
+        Some(EventType::PrComment) => "the agent is addressing feedback",
+        Some(EventType::PrCiFailure) => "the agent is fixing CI",
+        Some(EventType::PrBaseAdvanced) => "the base is being merged in",
+        _ => status.waiting_on.strip_prefix("a person: ").unwrap_or(&status.waiting_on),
+    }
 }
 
 /// `acme/shop#7`, or as much of that as there is.
