@@ -30,7 +30,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Watch a ticket reach its merge on a simulator, with no account, key or config
-    Demo,
+    Demo(demo::Args),
     /// Write a config for the repository that this folder is a clone of
     Init(init::Args),
     /// Check everything that a run will need, and change nothing
@@ -71,7 +71,7 @@ async fn main() -> ExitCode {
     output::log_warnings();
     let app = App::new(config, json);
     let result = match command {
-        Command::Demo => demo::run(&app).await,
+        Command::Demo(args) => demo::run(&app, args).await,
         Command::Init(args) => init::run(&app, args).await,
         Command::Doctor => doctor::run(&app).await,
         Command::Run(args) => run::run(&app, args).await,

@@ -1,6 +1,12 @@
 //! `workon demo`.
 
-use std::{fs, os::unix::fs::PermissionsExt as _, process::Command};
+use std::{
+    fs,
+    io::{Read as _, Write as _},
+    net::TcpStream,
+    os::unix::fs::PermissionsExt as _,
+    process::Command,
+};
 
 use crate::harness::{Output, Rig, Running};
 
@@ -41,6 +47,25 @@ fn ctrl_c_leaves_nothing_behind() {
     let mut demo = Running::start(&mut demo(&rig));
     demo.await_line("the agent starts");
     assert_eq!(demo.interrupt().code, Some(130));
+    assert_no_trace(&rig);
+}
+
+#[test]
+fn it_serves_a_dashboard_until_ctrl_c() {
+    let rig = Rig::new();
+    let mut demo = Running::start(demo(&rig).arg("--serve"));
+    let link = demo.await_line("Open http://");
+    let (host, key) = link.split_once("/login#").unwrap();
+    let has = |path: &str, texts: &[&str]| {
+        let (mut stream, mut page) = (TcpStream::connect(host).unwrap(), String::new());
+        let headers = format!("Host: {host}\r\nAuthorization: Bearer {key}\r\nConnection: close");
+        write!(stream, "GET {path} HTTP/1.1\r\n{headers}\r\n\r\n").unwrap();
+        stream.read_to_string(&mut page).unwrap();
+        texts.iter().all(|text| page.contains(text))
+    };
+    demo.until("a question", || has("/", &["simulated", "Needs a person", "Question"]));
+    demo.until("its transcript", || has("/items/eng-5", &["After how many days"]));
+    demo.interrupt().ok();
     assert_no_trace(&rig);
 }
 

@@ -1,5 +1,6 @@
 //! `workon demo`: a story, played on a stage of simulated services.
 
+mod busy_day;
 mod narrator;
 mod shop;
 mod stage;
@@ -13,7 +14,19 @@ use crate::{
     output::json,
 };
 
-pub async fn run(app: &App) -> Result {
+#[derive(clap::Args)]
+pub struct Args {
+    /// Show the dashboard on a simulated team's busy day, until Ctrl-C
+    #[arg(long)]
+    serve: bool,
+}
+
+pub async fn run(app: &App, Args { serve }: Args) -> Result {
+    if serve {
+        let stage =
+            Stage::set(busy_day::world(), busy_day::CONFIG, Narrator::new(app.json)).await?;
+        return stage.play(busy_day::play).await.map(|_| ExitCode::SUCCESS);
+    }
     let stage = Stage::set(shop::world(), shop::CONFIG, Narrator::new(app.json)).await?;
     let Some(tally) = stage.play(story::ticket_to_merge).await? else {
         return Ok(ExitCode::from(130));

@@ -119,6 +119,12 @@ impl Stage {
         Err(format!("the demo waited {} s in vain for {what}", PATIENCE.as_secs()).into())
     }
 
+    /// Passes the world's changes on to workon, for a story that tells nothing of what it does.
+    pub async fn pass_on(&self) -> Result<()> {
+        self.heard.try_iter().for_each(drop);
+        Ok(self.workon.driver().deliver(&self.world.take_signals()).await?)
+    }
+
     pub fn tally(&self) -> Tally {
         let repos = self.world.repos();
         let requests = |service| self.server.traffic().counts(service).requests;
