@@ -60,6 +60,9 @@ enum Command {
     /// Show or import a ticket's state as JSON
     #[command(subcommand)]
     State(state::Command),
+    /// Move the store to Postgres, for a fleet of machines
+    #[command(subcommand)]
+    Store(store::Command),
     /// Print a completion script for a shell
     Completions(completions::Args),
 }
@@ -85,6 +88,7 @@ async fn main() -> ExitCode {
         Command::Resume(args) => switches::resume(&app, args).await,
         Command::Adopt(args) => adopt::run(&app, args).await,
         Command::Event(args) => event::run(&app, args).await,
+        Command::Store(command) => store::run(&app, command).await,
         Command::State(command) => state::run(&app, command).await,
         Command::Completions(args) => completions::run(Cli::command(), args),
     };

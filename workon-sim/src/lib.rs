@@ -38,6 +38,8 @@ pub mod invariants;
 mod memory;
 #[cfg(feature = "http")]
 pub mod model;
+#[cfg(feature = "http")]
+pub mod postgres;
 mod process;
 mod script;
 mod state;

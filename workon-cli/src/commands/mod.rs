@@ -11,6 +11,7 @@ pub mod run;
 pub mod serve;
 pub mod state;
 pub mod status;
+pub mod store;
 pub mod switches;
 pub mod tick;
 pub mod transcript;

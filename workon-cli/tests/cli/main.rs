@@ -4,6 +4,8 @@
 
 mod bad_input;
 mod demo;
+#[cfg(feature = "postgres")]
+mod fleet;
 pub mod harness;
 mod onboarding;
 mod real_agents;
