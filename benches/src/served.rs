@@ -28,7 +28,9 @@ impl Served {
         let (runtime, world) = (Runtime::new()?, World::live());
         let server = runtime.block_on(Server::start(&world))?;
         let (home, github, linear) = (TempDir::new()?, server.github_url(), server.linear_url());
-        let config = format!("github.api_url = {github:?}\nlinear.api_url = {linear:?}\n{config}");
+        let config = format!(
+            "github.api_url = {github:?}\ngithub.pace_writes = false\nlinear.api_url = {linear:?}\n{config}"
+        );
         fs::write(home.path().join("config.toml"), config)?;
         Ok(Self { world, server, runtime, home })
     }

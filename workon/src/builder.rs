@@ -247,18 +247,20 @@ impl Builder {
     pub(crate) async fn services(&self, redactor: &Redactor) -> Result<(GitHub, Linear), Error> {
         let Config { github, linear, secrets, .. } = &self.config;
         secrets.iter().for_each(|secret| redactor.learn(secret.expose_secret()));
+        // Linear limits writes only through the quotas that reads spend too.
+        let unpaced = Settings { write_paces: Vec::new(), ..self.http.clone() };
         let github = GitHub::with_settings(
             github.api_url.as_str(),
             self.github_credential().await?,
             Arc::new(SystemClock),
             redactor.clone(),
-            self.http.clone(),
+            if github.pace_writes { self.http.clone() } else { unpaced.clone() },
         )?;
         let linear = Linear::with_settings(
             linear.api_url.as_str(),
             secrets.linear_api_key.clone().unwrap_or_default(),
             Arc::new(SystemClock),
-            self.http.clone(),
+            unpaced,
         )?;
         Ok((github, linear))
     }

@@ -83,6 +83,7 @@ fn github(
     resolve: &Resolver<'_>,
 ) -> Result<(), Fault> {
     t.set("api_url", &mut github.api_url, Value::api_url)?;
+    t.set("pace_writes", &mut github.pace_writes, Value::flag)?;
     github.app = match (t.get("app_id"), t.get("private_key_file")) {
         (None, None) => None,
         (None, Some(_)) => return Err(t.lacks("app_id", "set it too, or remove private_key_file")),

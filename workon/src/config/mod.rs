@@ -63,6 +63,8 @@ pub struct GitHubConfig {
     pub api_url: Url,
     /// The App to act as, in place of a token.
     pub app: Option<GitHubApp>,
+    /// Whether to keep writes within github.com's limits on creating content.
+    pub pace_writes: bool,
 }
 
 /// A GitHub App.
@@ -160,7 +162,11 @@ impl Secrets {
 
 impl Default for GitHubConfig {
     fn default() -> Self {
-        Self { api_url: Url::parse("https://api.github.com").expect("a valid URL"), app: None }
+        Self {
+            api_url: Url::parse("https://api.github.com").expect("a valid URL"),
+            app: None,
+            pace_writes: true,
+        }
     }
 }
 

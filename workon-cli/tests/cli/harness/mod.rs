@@ -42,6 +42,7 @@ impl Rig {
         let agent = rig.path("agent/agent.sh").display().to_string();
         let config = toml::toml! {
             github.api_url = github
+            github.pace_writes = false
             linear.api_url = linear
             repo = [{ slug = "acme/shop", teams = ["ENG"] }]
             agent = { kind = "command", command = ["sh", agent], sandbox = false }
