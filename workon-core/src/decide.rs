@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use crate::{
     Timestamp,
     event::EventType,
-    facts::{PrState, Snapshot},
+    facts::{PrState, RemovalCause, Snapshot},
     id::Digest,
-    item::{Cause, Item, JobStage, Phase, Wait},
+    item::{Cause, Item, JobStage, Phase, Stage, Wait},
     outcome::{Noop, Outcome},
-    policy::Policy,
-    rules::{base, ci::CiVerdict, feedback::Open},
+    policy::{Mode, Policy},
+    rules::{base, ci::CiVerdict, engagement, feedback::Open, queue},
     text::{self, count},
 };
 
@@ -45,6 +45,9 @@ pub(crate) enum Step {
     Ci,
     /// Tell a person that CI has been pending for too long.
     CiOverdue,
+    /// Ask for the review that the stage calls for.
+    Ask,
+    Merge,
     Announce,
     /// Only git can tell whether it conflicts. Ask, and decide again.
     AskGit,
@@ -127,7 +130,12 @@ pub(crate) fn decide(item: &Item, scene: &Scene, learned: &Learned, policy: &Pol
         CiVerdict::Pending { until: Some(until), .. } => Some(until),
         _ => overdue_at,
     };
-    if let Some((_, block)) = item.blocks.iter().find(|(cause, _)| **cause != Cause::Failure) {
+    let holds_up = |cause: &Cause| match cause {
+        Cause::Failure => false,
+        Cause::Merge => learned.fruitless.contains(cause),
+        _ => true,
+    };
+    if let Some((_, block)) = item.blocks.iter().find(|(cause, _)| holds_up(cause)) {
         let wait = if wants_turn { Wait::BuildTurn } else { Wait::Person };
         return Step::Wait(wait, Outcome::Escalated).because(&block.summary).until(ci_changes_at);
     }
@@ -143,12 +151,43 @@ pub(crate) fn decide(item: &Item, scene: &Scene, learned: &Learned, policy: &Pol
         let retry_at = scene.now + RETRY;
         return not_converged(Wait::Time).because("work is left over").until(Some(retry_at));
     }
+    land(item, scene, policy)
+}
+
+/// The step for a pull request that needs no repair.
+fn land(item: &Item, scene: &Scene, policy: &Policy) -> Decision {
+    let (snapshot, record, stage) = (&*scene.snapshot, item.pr.as_ref(), item.stage());
+    let not_converged = |wait| Step::Wait(wait, Outcome::Noop(Noop::NotConverged));
+    let (review, with_people) = (item.review(), policy.review.mode != Mode::Bots);
+    let waiting = text::review::waiting(stage, review.map_or(&[], |it| &it.awaiting));
+    if stage.asks() {
+        return Step::Ask.because(format!("it is {stage}"));
+    }
+    if with_people && stage != Stage::ReadyForMerge {
+        let copilot = review.and_then(|it| it.copilot_deadline(&policy.review));
+        let copilot = copilot.filter(|_| stage == Stage::CopilotReviewRequested);
+        // A pulse tells only of a comment's first +1.
+        let engagements = engagement::all(snapshot, &policy.review.marker);
+        let masked = engagements.last().is_some_and(|it| !it.post.thumbs_up.is_empty())
+            && review.is_some_and(|it| it.wants_go_ahead);
+        let until = copilot.or(masked.then(|| scene.now + SECOND_THUMB));
+        return not_converged(Wait::Person).because(waiting).until(until);
+    }
+    if review.is_some_and(|it| it.may_merge(&snapshot.pr, &policy.review)) {
+        return match queue::standing(item, snapshot, RemovalCause::Withdrawn) {
+            None => Step::Merge.because("it is approved, and every gate holds"),
+            Some(_) => Step::Wait(Wait::Person, Outcome::Noop(Noop::AlreadyConverged))
+                .because("someone took it out of the merge queue; `workon resume` puts it back"),
+        };
+    }
     if record.is_some_and(|pr| pr.converged) {
         let step = Step::Wait(Wait::Person, Outcome::Noop(Noop::AlreadyConverged));
-        return step.because("it has converged, and waits for a person to merge it");
+        let usual = "it has converged, and waits for a person to merge it";
+        return step.because(if with_people { &waiting } else { usual });
     }
     let quiet_at = record.and_then(|pr| pr.quiet_since).map(|since| since + policy.review.quiet);
     match quiet_at.filter(|at| *at > scene.now) {
+        _ if with_people => Step::Announce.because("every gate holds"),
         None => Step::Announce.because(format!("{}, and it has been quiet", text::ci(&scene.ci))),
         at => not_converged(Wait::Quiet)
             .because(format!("{}; reviewers have time to comment", text::ci(&scene.ci)))
@@ -157,6 +196,8 @@ pub(crate) fn decide(item: &Item, scene: &Scene, learned: &Learned, policy: &Pol
 }
 
 const RETRY: std::time::Duration = std::time::Duration::from_secs(30);
+/// How often to look for the operator's +1 behind someone else's.
+const SECOND_THUMB: std::time::Duration = std::time::Duration::from_secs(10 * 60);
 
 impl Step {
     fn because(self, why: impl Into<String>) -> Decision {
@@ -173,7 +214,9 @@ impl Step {
             Self::Feedback => EventType::PrComment,
             Self::Sync | Self::AskGit | Self::AskTurn => EventType::PrBaseAdvanced,
             Self::Ci | Self::CiOverdue => EventType::PrCiFailure,
-            Self::Announce | Self::Wait(..) => EventType::ConvergenceCheck,
+            Self::Ask | Self::Merge | Self::Announce | Self::Wait(..) => {
+                EventType::ConvergenceCheck
+            }
         }
     }
 }

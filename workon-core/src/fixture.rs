@@ -155,6 +155,7 @@ pub fn asked(key: &str, by_bots: bool) -> Asked {
     let place = match version.key.kind {
         FeedbackKind::Issue => Place::Comment,
         FeedbackKind::Body => Place::ReviewBody,
+        FeedbackKind::Annotation => Place::Annotation,
         FeedbackKind::Review => {
             Place::Thread { id: ThreadId::new("T1"), first: CommentId(1), started_by_bot: by_bots }
         }

@@ -237,6 +237,8 @@ pub enum FeedbackKind {
     Review,
     /// The body of a submitted review.
     Body,
+    /// A check's annotation on a changed line.
+    Annotation,
 }
 
 /// Names one piece of feedback: `issue:7`, `review:91` or `body:3`.
@@ -249,12 +251,22 @@ pub struct FeedbackKey {
     pub id: CommentId,
 }
 
+impl FeedbackKey {
+    /// An annotation's key, which stays the same when its line moves.
+    pub fn annotation(path: &str, message: &str) -> Self {
+        let hash = Sha256::digest(Digest::of([path, message]).as_str());
+        let id = hash.iter().take(6).fold(0, |id, byte| id << 8 | u64::from(*byte));
+        Self { kind: FeedbackKind::Annotation, id: CommentId(id) }
+    }
+}
+
 impl fmt::Display for FeedbackKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let kind = match self.kind {
             FeedbackKind::Issue => "issue",
             FeedbackKind::Review => "review",
             FeedbackKind::Body => "body",
+            FeedbackKind::Annotation => "annotation",
         };
         write!(f, "{kind}:{}", self.id)
     }
@@ -270,6 +282,7 @@ impl FromStr for FeedbackKey {
             "issue" => FeedbackKind::Issue,
             "review" => FeedbackKind::Review,
             "body" => FeedbackKind::Body,
+            "annotation" => FeedbackKind::Annotation,
             _ => return Err(invalid()),
         };
         Ok(Self { kind, id: CommentId(id.trim().parse().map_err(|_| invalid())?) })

@@ -3,11 +3,12 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use globset::GlobSet;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{
-    facts::Role,
+    facts::{Reviewer, Role},
     id::{Branch, Owner, RepoSlug, RunId},
+    ports::MergeMethod,
 };
 
 const fn minutes(count: u64) -> Duration {
@@ -166,6 +167,20 @@ impl Default for Roles {
 /// How pull requests are reviewed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ReviewPolicy {
+    /// Who reviews.
+    pub mode: Mode,
+    /// The login of the one person who directs workon. Only `Mode::Bots` does without one.
+    pub operator: String,
+    /// Their name or email address in the tracker, if that is not their login.
+    pub operator_linear: Option<String>,
+    /// Who is asked in team mode.
+    pub reviewers: Vec<Reviewer>,
+    /// Whose account workon uses.
+    pub credentials: Credentials,
+    /// Whether Copilot reviews before any person does.
+    pub copilot: bool,
+    /// How workon merges. With `None` it never does.
+    pub merge: Option<MergeMethod>,
     /// Whether to open them as drafts.
     pub draft: bool,
     /// The label to give them. Empty for none.
@@ -185,11 +200,24 @@ pub struct ReviewPolicy {
 impl ReviewPolicy {
     /// The marker when none is set. Posts that start with it are always recognised.
     pub const DEFAULT_MARKER: &str = "<!-- workon-event-reply -->";
+
+    /// The defaults of a mode. Where people review, they resolve their own threads.
+    pub fn new(mode: Mode, operator: impl Into<String>) -> Self {
+        let resolve = if mode == Mode::Bots { Resolve::Bots } else { Resolve::None };
+        Self { mode, operator: operator.into(), resolve, ..Self::default() }
+    }
 }
 
 impl Default for ReviewPolicy {
     fn default() -> Self {
         Self {
+            mode: Mode::Bots,
+            operator: String::new(),
+            operator_linear: None,
+            reviewers: Vec::new(),
+            credentials: Credentials::Dedicated,
+            copilot: false,
+            merge: None,
             draft: true,
             label: "agentic".into(),
             invite: strings(&["@codex review"]),
@@ -203,6 +231,28 @@ impl Default for ReviewPolicy {
             marker: Self::DEFAULT_MARKER.into(),
         }
     }
+}
+
+/// Who reviews a pull request.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    /// Bots, until it has converged. People take it from there.
+    #[default]
+    Bots,
+    /// The operator.
+    Solo,
+    /// The operator while it is a draft, and then the team.
+    Team,
+}
+
+/// Whose account workon uses on the forge.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Credentials {
+    /// Its own.
+    Dedicated,
+    /// The operator's.
+    Shared,
 }
 
 /// Whose threads to resolve.

@@ -6,10 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     engine::{Fault, Session},
-    facts::{Link, PrState, Reaction, Snapshot},
+    facts::{Link, Post, PrState, Reaction, Snapshot},
     id::{CommentId, Digest, PrRef, Sha, ThreadId, TicketId, WriteKey},
     item::{Block, Cause, Mark, Place},
     log::LogKind,
+    policy::Credentials,
     ports::{ErrorKind, PortResult, TicketUpdate},
     rules::posts,
     text,
@@ -31,6 +32,13 @@ pub(crate) enum Write {
         first: CommentId,
         text: String,
     },
+    /// Skipped if the comment reads so already.
+    Edit {
+        comment: CommentId,
+        key: WriteKey,
+        text: String,
+    },
+    ClearDraft,
     React {
         comment: CommentId,
         reaction: Reaction,
@@ -56,6 +64,15 @@ pub(crate) mod key {
 
     pub fn invite(text: &str) -> WriteKey {
         WriteKey::new(format!("invite {}", Digest::of([text])))
+    }
+
+    pub fn plan() -> WriteKey {
+        WriteKey::new("plan")
+    }
+
+    /// The ticket's notice of the round that follows this engagement comment.
+    pub fn engaged(snapshot: &Snapshot, previous: Option<&Post>) -> WriteKey {
+        WriteKey::new(format!("engaged {} {}", place(snapshot), previous.map_or(0, |it| it.id.0)))
     }
 
     pub fn converged(snapshot: &Snapshot, change: &Sha) -> WriteKey {
@@ -99,7 +116,10 @@ impl Session<'_> {
             }
             result = self.attempt(write).await?;
         }
-        let cosmetic = matches!(write, Write::React { .. } | Write::Resolve(_) | Write::Label(_));
+        let cosmetic = matches!(
+            write,
+            Write::React { .. } | Write::Resolve(_) | Write::Label(_) | Write::Edit { .. }
+        );
         let deleted_thread = matches!(write, Write::Reply { .. });
         match result {
             Err(error)
@@ -131,15 +151,19 @@ impl Session<'_> {
             return Ok(Ok(()));
         }
         let (forge, tracker, engine) = (&self.ports.forge, &self.ports.tracker, self.engine);
-        let post =
-            |key, text| text::pr::post(&engine.policy().review.marker, key, &engine.redact(text));
         Ok(match write {
             Write::Comment { key, text } => {
-                forge.comment(&self.pr_to_write().await?, &post(key, text)).await
+                forge.comment(&self.pr_to_write().await?, &self.post(key, text)).await
             }
             Write::Reply { key, first, text } => {
-                forge.reply(&self.pr_to_write().await?, *first, &post(key, text)).await
+                forge.reply(&self.pr_to_write().await?, *first, &self.post(key, text)).await
             }
+            Write::Edit { comment, key, text } => {
+                forge
+                    .edit_comment(&self.pr_to_write().await?, *comment, &self.post(key, text))
+                    .await
+            }
+            Write::ClearDraft => forge.clear_draft(&self.pr_to_write().await?).await,
             Write::React { comment, reaction } => {
                 forge.react(&self.pr_to_write().await?, *comment, *reaction).await
             }
@@ -154,10 +178,25 @@ impl Session<'_> {
         })
     }
 
+    /// A whole post on the pull request.
+    fn post(&self, key: &WriteKey, text: &str) -> String {
+        let (review, text) = (&self.policy.review, self.engine.redact(text));
+        let text = match review.credentials {
+            Credentials::Dedicated => text,
+            Credentials::Shared => format!("{}\n\n{text}", text::review::SIGNATURE).into(),
+        };
+        text::pr::post(&review.marker, key, &text)
+    }
+
     async fn is_needless(&mut self, write: &Write) -> Result<bool, Fault> {
         Ok(match write {
             Write::Comment { key, .. } | Write::Reply { key, .. } => {
                 posts::is_posted(key, &*self.snapshot().await?, &self.policy.review.marker)
+            }
+            Write::Edit { comment, key, text } => {
+                let (snapshot, body) = (self.snapshot().await?, self.post(key, text));
+                let mut comments = snapshot.conversation.comments.iter();
+                comments.any(|post| post.id == *comment && post.body.lines().eq(body.lines()))
             }
             Write::Resolve(thread) => {
                 let snapshot = self.snapshot().await?;

@@ -6,7 +6,7 @@ use super::{Next, RETRY, abort};
 use crate::{
     engine::{Fault, Session},
     handlers,
-    id::Sha,
+    id::{FeedbackKind, Sha},
     item::{Cause, Draft, Job, JobStage, Work},
     log::LogKind,
     outcome::Outcome,
@@ -58,6 +58,12 @@ fn answering(s: &mut Session<'_>, job: &Job, draft: &Draft, pushed: bool) -> Job
     };
     let fix = pushed.then_some(&draft.own_commit);
     let answers = answers(asked, &draft.verdict.replies, fix, s.policy.review.resolve);
+    for reply in draft.verdict.replies.iter().filter(|it| it.key.kind == FeedbackKind::Annotation) {
+        if answers.handled.iter().any(|version| version.key == reply.key) {
+            let decision = format!("{:?}", reply.decision).to_lowercase();
+            s.log(LogKind::Info, format!("settled {} ({decision}): {}", reply.key, reply.text));
+        }
+    }
     let (now, passed_over) = (s.now(), &mut s.item.budgets.passed_over);
     for version in &answers.handled {
         passed_over.remove(&version.key);

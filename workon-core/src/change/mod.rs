@@ -47,6 +47,7 @@ enum Next {
 pub(crate) async fn start(s: &mut Session<'_>, job: Job, brief: Option<Brief>) -> Handled {
     moving::move_in(s).await?;
     s.stepped = true;
+    s.end_wait();
     s.item.attention.again();
     s.item.job = Some(job.clone());
     s.save().await?;
@@ -196,6 +197,11 @@ async fn verify(s: &mut Session<'_>, job: &Job, mut draft: Draft) -> Result<Next
             let new = new_commit(s, job, &draft.verdict, 0).await?;
             let linear = s.ports.git.linearize(&workspace(s)?, tip, &new).await?;
             draft.commit = linear.unwrap_or(draft.commit);
+        }
+        if job.work.is_clean_sync() {
+            // Noted before the push, so that no crash makes it look like someone else's commit.
+            let (merge, from) = (draft.commit.clone(), Some(job.start.clone()));
+            s.item.edit_review(|review| drop(review.merges.insert(merge, from)));
         }
         draft.verified = Some(draft.commit.clone());
         return Ok(Next::Stage(JobStage::Pushing(draft)));

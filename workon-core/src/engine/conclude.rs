@@ -10,7 +10,7 @@ use crate::{
     log::LogKind,
     outcome::{Noop, Outcome, Report, ResultLine},
     ports::{ErrorKind, PortError},
-    text::escalation::Escalation,
+    text::{self, escalation::Escalation},
 };
 
 /// The waits after each failure in a row. One more failure than this escalates.
@@ -125,7 +125,10 @@ impl Session<'_> {
             _ if self.item.is_torn_down() => self.wait(Wait::Over, report),
             (Outcome::Noop(Noop::Busy), _) => self.wait(Wait::AgentSlot, report),
             (Outcome::Noop(Noop::Stopped), _) => self.item.attention.again(),
-            (Outcome::Acted, _) => self.item.attention.again(),
+            (Outcome::Acted, _) => {
+                self.end_wait();
+                self.item.attention.again();
+            }
             (
                 Outcome::Noop(Noop::UsageLimit)
                 | Outcome::Error
@@ -152,14 +155,32 @@ impl Session<'_> {
         }
     }
 
+    /// Logs that the wait which the log last told of is over.
+    pub(crate) fn end_wait(&mut self) {
+        if let Some(what) = self.item.attention.logged.take() {
+            self.log(LogKind::Resume, format!("the wait for {what} is over"));
+        }
+    }
+
     /// Notes what the item waits for, and logs it if that is news.
     pub(super) fn wait(&mut self, wait: Wait, report: &Report) {
         let note = self.line(&report.note);
-        let before = self.stored.as_ref().map(|item| item.attention.wait);
-        let news = before != Some(wait) && self.item.attention.wait != wait;
+        let awaiting = self.item.review().map(|review| review.awaiting.clone()).unwrap_or_default();
+        let what = match wait {
+            Wait::Nothing | Wait::Over => None,
+            Wait::Ci => Some("CI".into()),
+            Wait::Quiet => Some("the quiet period".into()),
+            Wait::Person if awaiting.is_empty() => Some("a person".into()),
+            Wait::Person => Some(format!("{} in {}", text::and(awaiting), self.item.stage())),
+            Wait::AgentSlot => Some("an agent".into()),
+            Wait::BuildTurn => Some("a turn to build".into()),
+            Wait::Time => Some("the next try".into()),
+        };
         // A block and an error have their own entries.
-        if news && matches!(report.outcome, Outcome::Noop(_)) && wait != Wait::Over {
-            self.log(LogKind::Wait, &note);
+        if matches!(report.outcome, Outcome::Noop(_)) && what != self.item.attention.logged {
+            self.end_wait();
+            what.iter().for_each(|_| self.log(LogKind::Wait, &note));
+            self.item.attention.logged = what;
         }
         let attention = &mut self.item.attention;
         (attention.wait, attention.note, attention.due) = (wait, note, report.retry_at);

@@ -7,6 +7,7 @@ mod escalate;
 mod fleet;
 mod observe;
 mod presence;
+mod review;
 mod session;
 mod switches;
 mod tenure;

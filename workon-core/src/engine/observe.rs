@@ -14,7 +14,7 @@ use crate::{
     policy::RepoPolicy,
     ports::{PortError, PortResult},
     rules::{
-        base,
+        approval, base,
         ci::{self, CiVerdict, Circumstances},
         feedback::{Open, Reader},
     },
@@ -74,6 +74,8 @@ impl Session<'_> {
 
     fn keep_ticket(&mut self, ticket: Ticket) -> Arc<Ticket> {
         self.item.see_ticket(&ticket, self.line(&ticket.title), self.policy.roles.of(&ticket));
+        let go_ahead = approval::go_ahead_on(&ticket, &self.policy.review);
+        self.item.edit_review(|review| review.ticket_go_ahead = go_ahead);
         self.ticket.insert(Arc::new(ticket)).clone()
     }
 
@@ -159,13 +161,19 @@ impl Session<'_> {
     pub async fn scene(&mut self, snapshot: Arc<Snapshot>) -> Result<Scene, Fault> {
         let open = snapshot.pr.state == PrState::Open;
         // A failed lookup must leave the new head unrecorded, or `pr-push` would call it seen.
-        let feedback = if open { self.open_feedback(&snapshot).await? } else { Vec::new() };
+        let mut feedback = if open { self.open_feedback(&snapshot).await? } else { Vec::new() };
         let head_is_new = self.see(&snapshot);
-        let (now, ci) = (self.now(), self.judge_ci(&snapshot));
+        let (now, mut ci) = (self.now(), self.judge_ci(&snapshot));
+        if open {
+            self.verify_merges(&snapshot).await?;
+            feedback.extend(self.open_notes(&snapshot, &ci).await?);
+            ci = self.judge_eviction(&snapshot).await?.unwrap_or(ci);
+        }
         let fingerprint = self.fingerprint(&snapshot, &feedback);
         let scene = Scene { snapshot, feedback, ci, fingerprint, head_is_new, now };
         if open {
             self.follow(&scene);
+            self.note_review(&scene);
         }
         let glance = Glance::of(&scene, &self.policy.ci, |text| self.line(text));
         if let Some(pr) = &mut self.item.pr {
@@ -174,7 +182,7 @@ impl Session<'_> {
         Ok(scene)
     }
 
-    fn conflicts(&self, snapshot: &Snapshot) -> Option<bool> {
+    pub(super) fn conflicts(&self, snapshot: &Snapshot) -> Option<bool> {
         base::conflicts(snapshot, self.item.pr.as_ref().and_then(|pr| pr.probe.as_ref()))
     }
 
@@ -201,9 +209,9 @@ impl Session<'_> {
         let checks = checks.iter().map(|check| format!("{} {:?}", check.name, check.conclusion));
         let feedback = feedback.iter().flat_map(|open| &open.asked.covers);
         let feedback = feedback.map(|version| format!("{} {:?}", version.key, version.edited));
-        Digest::of(
-            [snapshot.pr.head.to_string()].into_iter().chain(tip).chain(checks).chain(feedback),
-        )
+        let removal = snapshot.last_removal().map(|(happening, _)| happening.id.clone());
+        let head = [snapshot.pr.head.to_string()].into_iter().chain(removal);
+        Digest::of(head.chain(tip).chain(checks).chain(feedback))
     }
 
     fn follow(&mut self, scene: &Scene) {

@@ -150,11 +150,21 @@ impl Session<'_> {
 
         let mut learned = Learned::default();
         let mut fallback = None;
+        let mut planned = false;
         loop {
+            let approvals = self.note_review(&scene);
             let decision = decide(&self.item, &scene, &learned, self.policy);
             let Decision { step, why, look_again } = decision;
             if matches!(self.errand, Errand::Tick(_)) {
                 self.event_type = step.event_type(scene.snapshot.pr.state);
+            }
+            let at_rest = matches!(step, Step::Wait(..) | Step::Ask | Step::Announce | Step::Merge);
+            if at_rest
+                && read_only.is_none()
+                && !look.dry_run
+                && !std::mem::replace(&mut planned, true)
+            {
+                handlers::plan::update(self, &scene.snapshot).await?;
             }
             let (cause, report) = match step {
                 _ if read_only.is_some() => {
@@ -178,6 +188,7 @@ impl Session<'_> {
                     return Ok(self.rest(wait, report, &scene));
                 }
                 Step::Teardown => return handlers::teardown::run(self, &scene.snapshot).await,
+                Step::Ask => return handlers::review::ask(self, &scene, &approvals).await,
                 Step::Announce => return handlers::converge::run(self, &scene).await,
                 Step::Setup => {
                     return handlers::setup::run(self, Request::resume(&self.item)).await;
@@ -191,6 +202,7 @@ impl Session<'_> {
                 },
                 Step::Feedback => (Cause::Reviews, handlers::feedback::run(self, &scene).await?),
                 Step::Sync => (Cause::Conflict, handlers::base::run(self, &scene).await?),
+                Step::Merge => (Cause::Merge, handlers::merge::run(self, &scene).await?),
                 Step::Ci => (Cause::Ci, handlers::ci::run(self, &scene).await?),
                 Step::CiOverdue => (Cause::Ci, handlers::ci::overdue(self, &scene).await?),
             };

@@ -62,7 +62,7 @@ pub struct Post {
 pub const RECENT_COMMENTS: usize = 30;
 
 /// Someone who can be asked for a review.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Reviewer {
     /// A person or a bot.
     Account(Author),

@@ -2,12 +2,12 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use super::base;
+use super::{base, merge};
 use crate::{
     change,
     decide::Scene,
     engine::{Fault, Handled, Session},
-    facts::{Check, Checks, Evidence, Snapshot},
+    facts::{Check, Checks, Evidence, RemovalCause, Snapshot},
     id::{Digest, RunId},
     item::{Cause, Job, RerunRecord, Work},
     log::LogKind,
@@ -16,6 +16,7 @@ use crate::{
     rules::{
         ci::{self, CiVerdict},
         ci_log::diagnose,
+        queue,
         triage::{self, Red, Triage},
     },
     text::{self, escalation::Escalation, prompt::Brief},
@@ -47,7 +48,12 @@ pub(crate) async fn run(s: &mut Session<'_>, scene: &Scene) -> Handled {
         return Ok(not_yet(s, "its rerun has not started"));
     }
 
-    let reds = examine(s, snapshot, failed).await?;
+    let mut reds = examine(s, snapshot, failed).await?;
+    if queue::standing(&s.item, snapshot, RemovalCause::Evicted).is_some()
+        && let Some(report) = merge::after_eviction(s, scene, &subject, &mut reds).await?
+    {
+        return Ok(report);
+    }
     let running = snapshot.checks.all.iter().filter(|check| check.conclusion.is_none());
     let unfinished: BTreeSet<RunId> = running.filter_map(|check| Some(check.run()?.id)).collect();
     let chosen = match triage::triage(&reds, &unfinished, &s.item.budgets) {
@@ -184,6 +190,6 @@ async fn rerun(s: &mut Session<'_>, snapshot: &Snapshot, records: Vec<RerunRecor
     }
     s.stepped = true;
     let note = format!("ran {} again, as a likely flake", text::names(&started));
-    s.log(LogKind::Resume, &note);
+    s.log(LogKind::Info, &note);
     Ok(Outcome::Acted.because(note))
 }

@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use super::{implement, invite, teardown};
+use super::{implement, invite, plan, teardown};
 use crate::{
     Timestamp, change,
     engine::{Errand, Fault, Handled, Session},
@@ -13,13 +13,13 @@ use crate::{
     item::{Cause, Holder, Item, Phase, Work},
     log::LogKind,
     outcome::{Noop, Outcome, Report},
-    policy::same_name,
+    policy::{Mode, same_name},
     ports::{PortError, TicketUpdate},
     rules::{
         roles::{self, Standing},
         routing::{self, Route},
     },
-    text::escalation::Escalation,
+    text::{self, escalation::Escalation},
     write::{Write, key},
 };
 
@@ -116,6 +116,7 @@ pub(crate) async fn check_ready(s: &mut Session<'_>) -> Result<(), Fault> {
 pub(crate) async fn advance(s: &mut Session<'_>, to: Role) -> Result<bool, Fault> {
     s.unpark().await?;
     let ticket = s.ticket_again().await?;
+    tell_of_move(s).await?;
     let roles = &s.policy.roles;
     if !roles::is_forward(roles.of(&ticket), to) {
         return Ok(false);
@@ -138,6 +139,13 @@ async fn update(
     to: Role,
 ) -> Result<(), Fault> {
     let state = ticket.team_states.iter().find(|state| Some(&state.id) == update.state.as_ref());
+    if let (Some(_), Some(record)) = (state, &mut s.item.ticket)
+        && s.policy.review.mode != Mode::Bots
+    {
+        // Stored first, so that a crash after the move still leads to its comment.
+        record.untold = record.role.map(|from| (from, to));
+        s.save().await?;
+    }
     s.write(&Write::Update(update)).await?;
     if let (Some(state), Some(record)) = (state, &mut s.item.ticket) {
         record.role = Some(to);
@@ -146,6 +154,19 @@ async fn update(
             format!("the ticket moved from {} to {}", ticket.state.name, state.name),
         );
     }
+    tell_of_move(s).await
+}
+
+/// Gives the last move its comment, if that is owed and the move was made.
+async fn tell_of_move(s: &mut Session<'_>) -> Result<(), Fault> {
+    let Some(record) = &s.item.ticket else { return Ok(()) };
+    let made = record.untold.filter(|&(from, _)| record.role != Some(from));
+    let Some((from, to)) = made else { return Ok(()) };
+    // A ticket whose pull request is replaced makes the same moves again.
+    let replaced = s.item.former_prs.last().map(|(number, _)| number.to_string());
+    let key = key::notice("moved", &[&to.to_string(), &replaced.unwrap_or_default()]);
+    s.write(&Write::TicketComment { key, text: text::review::moved(from, to) }).await?;
+    s.item.ticket.iter_mut().for_each(|record| record.untold = None);
     Ok(())
 }
 
@@ -268,6 +289,7 @@ async fn claim(s: &mut Session<'_>, change: TicketUpdate) -> Result<bool, Fault>
         s.save().await?;
         update(s, &ticket, change, Role::InProgress).await?;
     }
+    tell_of_move(s).await?;
     s.item.setup.claimed = true;
     s.item.ticket.iter_mut().for_each(|ticket| ticket.holder = Some(holder.clone()));
     Ok(needed)
@@ -302,7 +324,10 @@ async fn present(s: &mut Session<'_>, snapshot: &Snapshot) -> Result<bool, Fault
     }
     if !s.item.setup.in_review {
         s.save().await?;
-        acted |= advance(s, Role::InReview).await?;
+        acted |= match review.mode {
+            Mode::Bots => advance(s, Role::InReview).await?,
+            Mode::Solo | Mode::Team => ours && plan::update(s, snapshot).await?,
+        };
     }
     Ok(acted)
 }

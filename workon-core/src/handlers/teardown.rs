@@ -1,6 +1,6 @@
 //! `pr-merged` and `pr-closed`: one final comment, the ticket's last move, and the worktree.
 
-use super::setup::advance;
+use super::{plan, setup::advance};
 use crate::{
     change,
     engine::{Fault, Handled, Session},
@@ -8,7 +8,9 @@ use crate::{
     item::{Cause, Phase, Teardown},
     log::LogKind,
     outcome::{Noop, Outcome},
+    policy::Mode,
     ports::ErrorKind,
+    rules::stage::When,
     text,
     write::{Write, key},
 };
@@ -38,11 +40,21 @@ pub(crate) async fn run(s: &mut Session<'_>, snapshot: &Snapshot) -> Handled {
         change::clear_litter(s).await?;
         return Ok(Noop::AlreadyTornDown.because(summary));
     }
+    s.end_wait();
     s.item.blocks.retain(|cause, _| *cause == Cause::Failure);
     s.item.set_building_in(None);
     s.save().await?;
 
     change::wind_up(s).await?;
+    // With bots alone, a pull request that workon never worked on is not worth a clone.
+    let worth_asking = s.policy.review.mode != Mode::Bots || s.item.worktree.is_some();
+    if matches!(ending, PrState::Closed(_)) && worth_asking && !snapshot.pr.from_fork {
+        let absorbed = s.is_absorbed(snapshot).await?;
+        s.item.edit_review(|review| review.absorbed = absorbed);
+        s.see(snapshot);
+    }
+    let shipped = s.item.is_so(When::Shipped);
+    plan::close(s, snapshot, shipped).await?;
     if s.item.ticket.is_some() {
         match finish_ticket(s, snapshot, &summary, progress.announced).await {
             Err(Fault::Port(error)) if error.kind == ErrorKind::NotFound => {
@@ -66,13 +78,17 @@ async fn finish_ticket(
     summary: &str,
     announced: bool,
 ) -> Result<(), Fault> {
-    let merged = matches!(snapshot.pr.state, PrState::Merged(_));
-    let remaining = s.item.setup.remaining.clone().filter(|_| merged);
+    let shipped = s.item.is_so(When::Shipped);
+    let remaining = s.item.setup.remaining.clone().filter(|_| shipped);
     if !announced {
-        let text = text::ticket::final_comment(summary, remaining.as_deref());
+        let summary = match snapshot.pr.state {
+            PrState::Closed(_) if shipped => format!("{summary} {}", text::ticket::ABSORBED),
+            _ => summary.to_owned(),
+        };
+        let text = text::ticket::final_comment(&summary, remaining.as_deref());
         s.write(&Write::TicketComment { key: key::ended(snapshot), text }).await?;
     }
-    if merged && remaining.is_none() {
+    if shipped && remaining.is_none() {
         advance(s, Role::Delivered).await?;
     }
     Ok(())

@@ -11,6 +11,8 @@ pub(crate) struct Attention {
     pub wait: Wait,
     /// The same, as a sentence.
     pub note: String,
+    /// What the log last said that it waits for, until the log says that this is over.
+    pub logged: Option<String>,
     /// When to look again even if nothing changes.
     pub due: Option<Timestamp>,
     /// The pull request as that tick saw it.

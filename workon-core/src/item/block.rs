@@ -25,6 +25,9 @@ pub enum Cause {
     /// CI could not be made green.
     #[serde(rename = "ci_escalated")]
     Ci,
+    /// It passed its gates, and the forge would not merge it.
+    #[serde(rename = "merge_escalated")]
+    Merge,
     /// The item has used all of its agent runs or its money.
     #[serde(rename = "spending_escalated")]
     Spending,

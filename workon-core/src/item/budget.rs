@@ -28,6 +28,12 @@ pub(crate) struct Budgets {
     pub reruns: Vec<RerunRecord>,
     /// A check whose rerun an import says is spent.
     pub imported_rerun: Option<CheckId>,
+    /// How often the merge queue has thrown it out.
+    pub evictions: u32,
+    /// The head that last left the queue, until that is dealt with.
+    pub dequeued: Option<Sha>,
+    /// The head that was enqueued once more after a flake.
+    pub requeued: Option<Sha>,
     /// Crashes, timeouts and missing verdicts in a row.
     pub agent_failures: BTreeMap<Cause, u32>,
     /// Other failures in a row.
@@ -51,10 +57,10 @@ impl Budgets {
     pub fn restore(&mut self, cause: Cause) {
         self.agent_failures.remove(&cause);
         match cause {
-            Cause::Setup | Cause::Scope => {}
+            Cause::Setup | Cause::Scope | Cause::Merge => {}
             Cause::Reviews => (self.bot_rounds, self.passed_over) = (0, BTreeMap::new()),
             Cause::Conflict => self.conflict = None,
-            Cause::Ci => self.ci_fixes = 0,
+            Cause::Ci => (self.ci_fixes, self.evictions, self.requeued) = (0, 0, None),
             Cause::Spending => (self.runs, self.usd) = (0, 0.0),
             Cause::Failure => self.errors = 0,
         }

@@ -83,6 +83,7 @@ pub(crate) struct Asked {
 pub(crate) enum Place {
     Comment,
     ReviewBody,
+    Annotation,
     Thread { id: ThreadId, first: CommentId, started_by_bot: bool },
 }
 

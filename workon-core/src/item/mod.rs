@@ -8,6 +8,7 @@ mod control;
 mod detail;
 mod job;
 mod pr;
+mod review;
 mod state;
 mod status;
 mod stranded;
@@ -30,13 +31,18 @@ pub use control::{Control, Switch};
 pub use detail::{CheckState, Detail, Glance, Party, SeenCheck, SeenFeedback};
 pub(crate) use job::{Asked, Draft, Job, JobStage, Place, Work};
 pub(crate) use pr::{PrRecord, Probe};
+pub(crate) use review::{CopilotRound, Note, ReviewRecord, Subject};
 use serde::{Deserialize, Serialize};
 pub use state::{ImportError, Imported, MAX_STATE_BYTES, PhaseName, State};
-pub use status::{Stage, Status};
+pub use status::Status;
 pub use stranded::Stranded;
 pub(crate) use ticket::{Holder, TicketRecord};
 pub(crate) use watermark::{Version, Watermark};
 
+pub use crate::rules::{
+    gates::{Gate, GateStatus},
+    stage::Stage,
+};
 use crate::{
     Timestamp,
     event::EventType,

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Alias, Glance, Item, Phase, Watermark};
+use super::{Alias, Glance, Item, Phase, ReviewRecord, Watermark};
 use crate::{
     Timestamp,
     facts::{PrState, PullRequest, Snapshot},
@@ -29,6 +29,8 @@ pub(crate) struct PrRecord {
     pub glance: Option<Glance>,
     /// Red checks that are red on the base too, and wait for it to be mended.
     pub red_on_base: Vec<String>,
+    #[serde(default)]
+    pub review: ReviewRecord,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -65,6 +67,7 @@ impl PrRecord {
             probe: None,
             glance: None,
             red_on_base: Vec::new(),
+            review: ReviewRecord::default(),
         }
     }
 
@@ -109,7 +112,8 @@ impl Item {
         record.at = snapshot.pr_ref();
         record.url = Some(pr.url.clone());
         record.title = Some(title);
-        record.status = Some(status(pr));
+        record.review.absorbed &= matches!(pr.state, PrState::Closed(_));
+        record.status = Some(if record.review.absorbed { PrStatus::Shipped } else { status(pr) });
         record.ours = pr.author.as_ref().is_some_and(|author| same_account(author, viewer));
         if record.head.as_ref().is_some_and(|head| head.sha == pr.head) {
             return false;

@@ -1,10 +1,10 @@
 //! Where an item stands, for a person.
 
-use std::{fmt, path::PathBuf};
+use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::{Cause, Item, JobStage, Phase, Stranded, Wait, state::PhaseName};
+use super::{Cause, GateStatus, Item, JobStage, Stage, Stranded, Wait, state::PhaseName};
 use crate::{
     Timestamp,
     id::{ItemId, NodeId, Owner, PrNumber, RepoSlug, TicketKey},
@@ -39,6 +39,10 @@ pub struct Status {
     pub phase: PhaseName,
     /// How far its review has come.
     pub stage: Stage,
+    /// The gates of its review mode, as of the last look. Empty before that, and once it has ended.
+    pub gates: Vec<GateStatus>,
+    /// The people, teams or bots that its stage waits for.
+    pub awaiting: Vec<String>,
     /// Whether it is stopped.
     pub stopped: bool,
     /// Whether it is a labelled ticket that intake has not started, and so is not tracked yet.
@@ -71,40 +75,7 @@ pub struct Status {
     pub stranded: Vec<Stranded>,
 }
 
-/// How far a pull request's review has come.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Stage {
-    /// The setup is under way.
-    Starting,
-    /// It is open, and has not converged.
-    Draft,
-    /// It has converged.
-    ReadyForMerge,
-    /// It is merged, and its teardown is under way.
-    Merged,
-    /// It has ended, and its teardown is done.
-    Done,
-}
-
-impl fmt::Display for Stage {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
 impl Item {
-    fn stage(&self) -> Stage {
-        match (&self.phase, &self.pr) {
-            _ if self.is_torn_down() => Stage::Done,
-            (_, Some(pr)) if pr.status == Some(PrStatus::Shipped) => Stage::Merged,
-            (Phase::Setup, _) | (_, None) => Stage::Starting,
-            (_, Some(pr)) if pr.converged => Stage::ReadyForMerge,
-            _ => Stage::Draft,
-        }
-    }
-
     fn waiting_on(&self) -> String {
         let working = self.job.as_ref().filter(|_| self.attention.wait == Wait::Nothing);
         match (working.map(|job| &job.stage), self.blocks.values().next()) {
@@ -125,6 +96,7 @@ impl From<Record> for Status {
         item.obey(&control);
         let (ticket, pr) = (item.ticket.as_ref(), item.pr.as_ref());
         let stopped = control.stopped.filter(|_| !item.is_torn_down());
+        let review = item.review().filter(|_| item.stage() <= Stage::ReadyForMerge);
         Self {
             id: item.id.clone(),
             name: item.name(),
@@ -137,6 +109,8 @@ impl From<Record> for Status {
             pr_state: pr.and_then(|pr| pr.status),
             phase: PhaseName::from(&item.phase),
             stage: item.stage(),
+            gates: review.map(|it| it.gates.clone()).unwrap_or_default(),
+            awaiting: review.map(|it| it.awaiting.clone()).unwrap_or_default(),
             stopped: stopped.is_some(),
             skipped: false,
             blocked: item.blocks.keys().next().copied(),

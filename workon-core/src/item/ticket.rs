@@ -17,6 +17,9 @@ pub(crate) struct TicketRecord {
     pub title: Option<String>,
     pub role: Option<Role>,
     pub holder: Option<Holder>,
+    /// A move, from one role to another, that has yet to get its comment.
+    #[serde(default)]
+    pub untold: Option<(Role, Role)>,
 }
 
 /// Who the ticket was assigned to when workon took it on.
@@ -38,6 +41,7 @@ impl Item {
             title: None,
             role: None,
             holder: None,
+            untold: None,
         })
     }
 

@@ -50,10 +50,15 @@ impl Watermark {
             || importable && self.imported.is_some_and(|time| version.created < time)
     }
 
+    pub fn has(&self, key: FeedbackKey) -> bool {
+        self.handled.contains_key(&key)
+    }
+
     /// The newest handled time, and the keys at exactly that time.
     pub fn newest(&self) -> Option<(Timestamp, Vec<FeedbackKey>)> {
-        let time = self.handled.values().map(|(created, _)| *created).chain(self.imported).max()?;
-        let keys = self.handled.iter().filter(|(_, (created, _))| *created == time);
+        let posts = || self.handled.iter().filter(|(key, _)| key.kind != FeedbackKind::Annotation);
+        let time = posts().map(|(_, (created, _))| *created).chain(self.imported).max()?;
+        let keys = posts().filter(|(_, (created, _))| *created == time);
         Some((time, keys.map(|(key, _)| *key).collect()))
     }
 }

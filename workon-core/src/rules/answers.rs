@@ -39,7 +39,7 @@ pub(crate) fn answers(
         let post = answer(asked, reply, fix).map(|text| (answer_key(&asked.covers), text));
         answers.writes.extend(post.map(|(key, text)| match asked.place {
             Place::Thread { first, .. } => Write::Reply { key, first, text },
-            Place::Comment | Place::ReviewBody => Write::Comment { key, text },
+            Place::Comment | Place::ReviewBody | Place::Annotation => Write::Comment { key, text },
         }));
         match &asked.place {
             Place::Comment => answers.writes.push(Write::React {
@@ -54,7 +54,7 @@ pub(crate) fn answers(
                     resolves.push(Write::Resolve(id.clone()));
                 }
             }
-            Place::ReviewBody => {}
+            Place::ReviewBody | Place::Annotation => {}
         }
     }
     // Last, so that one more look can tell which threads have had something new.

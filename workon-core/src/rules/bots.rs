@@ -8,6 +8,9 @@ use crate::{
     policy::ReviewPolicy,
 };
 
+/// The login of Copilot's reviews.
+pub(crate) const COPILOT: &str = "copilot-pull-request-reviewer";
+
 /// Status, all-clear and out-of-quota notices say one of these near their start.
 const NOTICES: &[&str] = &[
     "codex-pull-request-review-summary",
@@ -48,7 +51,8 @@ const ASIDES: &[&str] = &[
 
 /// Whether one of the configured bots wrote it. A person can have a bot's login, but not its type.
 pub(crate) fn is_listed(post: &Post, policy: &ReviewPolicy) -> bool {
-    let listed = |login: &str| policy.bots.iter().any(|bot| bot.eq_ignore_ascii_case(login));
+    let bots = || policy.bots.iter().map(String::as_str).chain(policy.copilot.then_some(COPILOT));
+    let listed = |login: &str| bots().any(|bot| bot.eq_ignore_ascii_case(login));
     matches!(&post.author, Some(Author { login, bot: true }) if listed(login))
 }
 
@@ -64,6 +68,7 @@ pub(crate) fn is_notice(kind: FeedbackKind, body: &str) -> bool {
                     || body.contains("walkthrough_start")
             }
             FeedbackKind::Body => is_overview(opening, &body) || !has_substance(&body),
+            FeedbackKind::Annotation => false,
             FeedbackKind::Review => html_comments(&body).any(|it| it.contains(SATISFIED)),
         }
 }

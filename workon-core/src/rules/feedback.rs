@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::{bots, posts};
+use super::{bots, engagement, posts};
 use crate::{
     Timestamp,
     facts::{Post, ReviewState, Snapshot, Thread},
     id::{FeedbackKey, FeedbackKind},
-    item::{Asked, Place, Version, Watermark},
-    policy::ReviewPolicy,
+    item::{Asked, Note, Place, Version, Watermark},
+    policy::{Mode, ReviewPolicy},
 };
 
 /// The most comments that one reply's key lists. Older ones are left to the next round.
@@ -153,7 +153,16 @@ impl<'a> Reader<'a> {
             && !self.watermark.covers(&version, by_bot)
             && !post.body.trim().is_empty()
             && !self.addresses_another(post)
+            && !self.is_procedure(kind, post)
             && !(by_bot && bots::is_notice(kind, &post.body))
+    }
+
+    /// A go-ahead, the plan and the engagement steer the review, and ask nothing of the agent.
+    fn is_procedure(&self, kind: FeedbackKind, post: &Post) -> bool {
+        let bears = |marker| engagement::bears(post, marker, self.snapshot);
+        let go_ahead = self.policy.mode != Mode::Bots && engagement::is_go_ahead(&post.body);
+        kind != FeedbackKind::Review
+            && (go_ahead || bears(engagement::PLAN) || bears(engagement::ENGAGEMENT))
     }
 
     fn addresses_another(&self, post: &Post) -> bool {
@@ -175,6 +184,23 @@ impl<'a> Reader<'a> {
 
     fn is_trusted(&self, post: &Post, writers: &BTreeSet<String>) -> bool {
         self.is_listed_bot(post) || self.person(post).is_some_and(|login| writers.contains(login))
+    }
+}
+
+impl From<&Note> for Open {
+    fn from(note: &Note) -> Self {
+        // An annotation has no time of its own.
+        let (key, created) = (note.key, Timestamp::UNIX_EPOCH);
+        let covers = vec![Version { key, created, edited: None }];
+        let author = note.check.clone();
+        Self {
+            asked: Asked { key, author, by_bots: true, place: Place::Annotation, covers },
+            created,
+            body: note.message.clone(),
+            path: Some(note.path.clone()),
+            line: Some(note.line),
+            thread: Vec::new(),
+        }
     }
 }
 

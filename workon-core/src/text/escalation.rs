@@ -65,6 +65,21 @@ impl Escalation {
         paragraphs([opening].into_iter().chain(self.details.clone()).chain([remedy]).map(Some))
     }
 
+    pub fn cannot_merge(why: &str) -> Self {
+        let remedy =
+            "Meet what the base's rules demand, change `review.merge`, or merge it yourself.";
+        Self::new("it passed its gates, but could not be merged", remedy).and(fenced(why))
+    }
+
+    pub fn evicted(reds: &[Red], times: u32) -> Self {
+        let failed = names(&reds.iter().map(|red| &red.check.name).collect::<Vec<_>>());
+        let summary = format!("the merge queue has evicted it {}", count(times as usize, "time"));
+        let excerpt = reds.first().map(|red| fenced(&fit(&red.diagnosis.excerpt, MAX_QUOTE)));
+        Self::new(summary, "Mend what fails in the merge group, then enqueue it.")
+            .and(format!("The last time, {failed} failed."))
+            .and(excerpt)
+    }
+
     pub fn needs_human(work: &Work, why: &str, parked: Option<&str>) -> Self {
         let remedy = match work {
             Work::Sync { .. } => {
@@ -256,6 +271,7 @@ fn feedback(asked: &[Asked]) -> String {
         let place = match asked.place {
             Place::Comment => "comment",
             Place::ReviewBody => "review",
+            Place::Annotation => "annotation",
             Place::Thread { .. } => "comment in a thread",
         };
         format!("{}'s {place} (`{}`)", asked.author, asked.key)

@@ -7,6 +7,7 @@ pub mod naming;
 pub(crate) mod pr;
 pub(crate) mod project;
 pub mod prompt;
+pub(crate) mod review;
 #[cfg(test)]
 mod tests;
 pub(crate) mod ticket;

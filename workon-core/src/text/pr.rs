@@ -32,6 +32,7 @@ pub(crate) fn answer(asked: &Asked, reply: &Reply, fix: Option<&Sha>) -> Option<
     };
     let (author, id) = (&asked.author, asked.key.id);
     let about = match asked.place {
+        Place::Annotation => return None,
         Place::Thread { .. } => None,
         Place::Comment => Some(format!("On [{author}'s comment](#issuecomment-{id}):")),
         Place::ReviewBody => Some(format!("On [{author}'s review](#pullrequestreview-{id}):")),

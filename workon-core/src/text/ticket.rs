@@ -32,6 +32,8 @@ pub(crate) fn ended(snapshot: &Snapshot) -> String {
     }
 }
 
+pub(crate) const ABSORBED: &str = "All of its changes are in the base, so it counts as shipped.";
+
 pub(crate) fn final_comment(ended: &str, remaining: Option<&str>) -> String {
     let remaining = remaining.map(|text| {
         format!(

@@ -61,6 +61,8 @@ pub(super) struct WatchedPr {
     pub base_tip: Option<Sha>,
     pub base_interest: BaseInterest,
     pub checks_unsettled: bool,
+    /// Whether a +1 or a word on the ticket could approve it.
+    pub wants_go_ahead: bool,
 }
 
 /// What has happened since it was stored, which only this driver knows.
@@ -122,6 +124,7 @@ impl Entry {
             base_tip: attention.base_tip.clone(),
             base_interest: attention.base_interest,
             checks_unsettled: attention.checks_unsettled,
+            wants_go_ahead: pr.review.wants_go_ahead,
         });
         let ticket = item.ticket.as_ref();
 
@@ -248,6 +251,10 @@ impl Entry {
 
     pub fn awaits_mergeability(&self) -> bool {
         self.is_active() && self.pending.patience.is_some()
+    }
+
+    pub fn wants_go_ahead(&self) -> bool {
+        self.is_active() && self.pr.as_ref().is_some_and(|pr| pr.wants_go_ahead)
     }
 
     pub fn wants_turn(&self) -> bool {

@@ -21,6 +21,12 @@ use crate::{
 
 /// Reruns and resolved threads move no timestamp, and are noticed within this and one poll.
 const SWEEP: Duration = Duration::from_secs(19 * 60);
+/// A +1 moves no timestamp either. Between sweeps it is looked for every this many polls...
+const POLLS_A_GLANCE: u32 = 9;
+/// ...on as many of the newest pull requests that wait for one as a single point pays for...
+const GLANCED_AT: usize = 49;
+/// ...unless the repository has more than this many, whose sweeps leave no quota for it.
+const MOST_TO_GLANCE_AMONG: usize = 500;
 /// Stacked pull requests have many bases. Those beyond this many take turns.
 const TIPS_A_POLL: usize = 4;
 const CONCURRENT_PROBES: usize = 2;
@@ -41,6 +47,8 @@ pub(super) struct RepoWatch {
     unsettled: BTreeSet<PrNumber>,
     /// Those that wait for the forge to work out whether they conflict with a base that moved.
     undecided: BTreeSet<PrNumber>,
+    want_go_ahead: BTreeSet<PrNumber>,
+    polls: u32,
     building: BTreeSet<ItemId>,
     want_turn: BTreeSet<(PrNumber, ItemId)>,
     /// Pull requests whose pulse is to be asked for.
@@ -72,6 +80,8 @@ impl RepoWatch {
             bases: BTreeMap::new(),
             unsettled: BTreeSet::new(),
             undecided: BTreeSet::new(),
+            want_go_ahead: BTreeSet::new(),
+            polls: 0,
             building: BTreeSet::new(),
             want_turn: BTreeSet::new(),
             to_probe: BTreeSet::new(),
@@ -107,6 +117,7 @@ impl RepoWatch {
         pr.head.iter().for_each(|head| drop(self.by_head.remove(head)));
         self.unsettled.remove(&pr.number);
         self.undecided.remove(&pr.number);
+        self.want_go_ahead.remove(&pr.number);
         self.building.remove(id);
         self.want_turn.remove(&(pr.number, id.clone()));
         if let Some(base) = pr.base.as_ref().and_then(|branch| self.bases.get_mut(branch)) {

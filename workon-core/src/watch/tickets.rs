@@ -97,7 +97,7 @@ impl Plan {
         self.edit(&id, |entry| {
             // A look that is under way may be about to raise a block on what it read before.
             let waits = entry.blocked || entry.pr.is_none() && entry.wait == Wait::Person;
-            if waits || entry.pending.look.is_some() {
+            if waits || entry.wants_go_ahead() || entry.pending.look.is_some() {
                 entry.pending.ticket_changed = true;
                 entry.wake(at);
             }

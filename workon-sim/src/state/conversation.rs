@@ -82,6 +82,7 @@ impl Pr {
                 self.threads.iter_mut().flat_map(|thread| &mut thread.comments).rfind(wanted)
             }
             FeedbackKind::Body => self.reviews.iter_mut().map(|it| &mut it.post).rfind(wanted),
+            FeedbackKind::Annotation => None,
         };
         post.ok_or_else(|| PortError::not_found(format!("there is no comment {key}")))
     }

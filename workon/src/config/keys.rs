@@ -7,11 +7,13 @@ use std::{
 };
 
 use workon_core::{
-    facts::Role,
+    facts::{Author, Reviewer, Role},
     id::{Branch, TicketKey},
     policy::{
-        CiPolicy, Limits, Release, RepoPolicy, Resolve, ReviewPolicy, Roles, Strategy, SyncWhen,
+        CiPolicy, Credentials, Limits, Mode, Release, RepoPolicy, Resolve, ReviewPolicy, Roles,
+        Strategy, SyncWhen,
     },
+    ports::MergeMethod,
 };
 use workon_local::AgentKind;
 use workon_store::PostgresUrl;
@@ -219,7 +221,28 @@ fn variable_name(value: &Value<'_>) -> Result<String, Fault> {
 }
 
 fn review(t: &mut Table<'_>, review: &mut ReviewPolicy) -> Result<(), Fault> {
-    t.set("mode", &mut (), |v| v.choice(&[("bots", ())]))?;
+    t.set("mode", &mut review.mode, |v| {
+        v.choice(&[("bots", Mode::Bots), ("solo", Mode::Solo), ("team", Mode::Team)])
+    })?;
+    *review = ReviewPolicy::new(review.mode, "");
+    t.set("operator", &mut review.operator, |v| {
+        v.text_as(r#"a person's GitHub login, such as "ana""#, login)
+    })?;
+    t.set("operator_linear", &mut review.operator_linear, Value::line)?;
+    t.set("reviewers", &mut review.reviewers, |v| v.list(reviewer))?;
+    t.set("credentials", &mut review.credentials, |v| {
+        v.choice(&[("dedicated", Credentials::Dedicated), ("shared", Credentials::Shared)])
+    })?;
+    t.set("copilot", &mut review.copilot, Value::flag)?;
+    t.set("merge", &mut review.merge, |v| {
+        use MergeMethod::{Merge, Rebase, Squash};
+        v.choice(&[
+            ("never", None),
+            ("squash", Some(Squash)),
+            ("merge", Some(Merge)),
+            ("rebase", Some(Rebase)),
+        ])
+    })?;
     t.set("draft", &mut review.draft, Value::flag)?;
     t.set("label", &mut review.label, |v| v.text_as("a label's name, or \"\" for none", Some))?;
     t.set("invite", &mut review.invite, Value::texts)?;
@@ -228,7 +251,24 @@ fn review(t: &mut Table<'_>, review: &mut ReviewPolicy) -> Result<(), Fault> {
         v.choice(&[("bots", Resolve::Bots), ("all", Resolve::All), ("none", Resolve::None)])
     })?;
     t.set("quiet", &mut review.quiet, |v| v.duration(Duration::ZERO))?;
-    t.set("marker", &mut review.marker, Value::line)
+    t.set("marker", &mut review.marker, Value::line)?;
+    if review.mode != Mode::Bots && review.operator.is_empty() {
+        return Err(t.lacks("operator", r#"solo and team mode need one, such as operator = "ana""#));
+    }
+    Ok(())
+}
+
+fn login(text: &str) -> Option<String> {
+    word(text.trim_start_matches('@'), "-_")
+}
+
+fn reviewer(value: &Value<'_>) -> Result<Reviewer, Fault> {
+    value.text_as(r#"a login or a team, such as "bo" or "acme/web""#, |text| {
+        match text.split_once('/') {
+            Some((org, team)) => login(org).and(word(team, "-_.")).map(Reviewer::Team),
+            None => login(text).map(|login| Reviewer::Account(Author::person(login))),
+        }
+    })
 }
 
 fn bot(value: &Value<'_>) -> Result<String, Fault> {

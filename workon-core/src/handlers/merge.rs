@@ -1,0 +1,103 @@
+//! Merging or enqueueing the head that passed the gates, and what follows an eviction.
+
+use crate::{
+    decide::Scene,
+    engine::{Fault, Handled, Session},
+    id::Digest,
+    item::Cause,
+    log::LogKind,
+    outcome::{Noop, Outcome, Report},
+    policy::Mode,
+    ports::{ErrorKind, Pinned},
+    rules::{ci_log::Failure, queue::LAST_EVICTION, triage::Red},
+    text::{self, escalation::Escalation},
+};
+
+pub(crate) async fn run(s: &mut Session<'_>, scene: &Scene) -> Handled {
+    // The ticket may have been canceled, or its go-ahead deleted, since a feed last spoke of it.
+    if let Some(why) = s.withdrawal().await? {
+        return s.withdraw(why).await;
+    }
+    let approvals = s.note_review(scene);
+    let (snapshot, pr, policy) = (&*scene.snapshot, &scene.snapshot.pr, &s.policy.review);
+    let allowed = s.item.review().is_some_and(|review| review.may_merge(pr, policy));
+    let Some(method) = policy.merge.filter(|_| allowed) else {
+        return Ok(look_afresh(s, Noop::NotConverged.because("it waits for a person to merge it")));
+    };
+
+    // A refusal may be for want of a review or of a resolved thread, which the pulse has.
+    let reviews = format!("{} {:?}", snapshot.conversation.reviews.len(), pr.mergeable);
+    let subject =
+        Digest::of([scene.fingerprint.as_str(), snapshot.pulse.digest.as_str(), &reviews]);
+    if let Some(report) = s.still_blocked(Cause::Merge, &subject) {
+        return Ok(report);
+    }
+    let (forge, at) = (&s.ports.forge, snapshot.pr_ref());
+    let by_writer = !approvals.writers.is_empty()
+        || policy.mode != Mode::Bots && forge.can_write(&at.repo, &policy.operator).await?;
+    if !by_writer {
+        let why = format!("{}, who approved it, has no write access", policy.operator);
+        return s.escalate(Cause::Merge, subject, Escalation::cannot_merge(&why)).await;
+    }
+
+    s.save().await?;
+    s.guard().await?;
+    let (head, base) = (pr.head.short(), &pr.base);
+    let (result, note) = match snapshot.rules.merge_queue {
+        true => (forge.enqueue(&at, &pr.head).await, format!("queued {head} to merge into {base}")),
+        false => (forge.merge(&at, &pr.head, method).await, format!("merged {head} into {base}")),
+    };
+    match result {
+        Ok(Pinned::Done) => {
+            s.end_wait();
+            s.item.unblock(Cause::Merge);
+            s.log(LogKind::Info, &note);
+            s.stepped = true;
+            Ok(Outcome::Acted.because(note))
+        }
+        Ok(Pinned::Moved) => {
+            let note = format!("{head} was not merged, because the branch or its base moved first");
+            Ok(Outcome::Stale.because(note))
+        }
+        Err(error) if error.kind == ErrorKind::Refused => {
+            s.escalate(Cause::Merge, subject, Escalation::cannot_merge(&error.message)).await
+        }
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// Deals with an eviction, unless it is a failure like any other. Those are left in `reds`.
+pub(crate) async fn after_eviction(
+    s: &mut Session<'_>,
+    scene: &Scene,
+    subject: &Digest,
+    reds: &mut Vec<Red>,
+) -> Result<Option<Report>, Fault> {
+    let (head, evictions) = (&scene.snapshot.pr.head, s.item.budgets.evictions);
+    let is_flake = |red: &Red| matches!(red.diagnosis.failure, Failure::Flaky(_));
+    let unexplained = |red: &Red| matches!(red.diagnosis.failure, Failure::Unknown);
+    let flaked = reds.iter().any(is_flake) && reds.iter().all(|it| is_flake(it) || unexplained(it));
+    if evictions >= LAST_EVICTION || flaked && s.item.budgets.requeued.as_ref() == Some(head) {
+        let what = Escalation::evicted(reds, evictions);
+        return s.escalate(Cause::Ci, subject.clone(), what).await.map(Some);
+    }
+    if !flaked {
+        // The merge group is gone, so there is nothing to run again.
+        reds.retain(|red| !is_flake(red));
+        return Ok(None);
+    }
+
+    s.item.budgets.dequeued = None;
+    s.log(LogKind::Info, format!("evicted by a likely flake: {}", text::ci(&scene.ci)));
+    let scene = s.scene(scene.snapshot.clone()).await?;
+    if s.item.review().is_some_and(|it| it.may_merge(&scene.snapshot.pr, &s.policy.review)) {
+        s.item.budgets.requeued = Some(head.clone());
+    }
+    run(s, &scene).await.map(Some)
+}
+
+/// What the tick decided on is no longer so.
+fn look_afresh(s: &mut Session<'_>, report: Report) -> Report {
+    s.stepped = true;
+    report
+}

@@ -1,0 +1,256 @@
+//! Who has approved the present head and base, and who objects.
+//!
+//! A review names its commit. A +1, a go-ahead and a cleared draft name nothing, so each counts
+//! only if it appeared after workon had seen the head, or answers a comment that names the head.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{
+    engagement::{self, Engagement},
+    posts::{self, same_account},
+};
+use crate::{
+    Timestamp,
+    facts::{Author, HappeningKind, Post, Review, ReviewState, Snapshot, Ticket, Voice},
+    id::Sha,
+    item::{ReviewRecord, Subject},
+    policy::{Credentials, Mode, ReviewPolicy, same_name},
+};
+
+/// Where people stand on the present head and base.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Approvals {
+    pub operator: bool,
+    /// The people with write access who approved, other than workon and the operator.
+    pub writers: BTreeSet<String>,
+    /// Whose request for changes stands, and whether they are a person with write access.
+    pub objectors: BTreeMap<Author, bool>,
+}
+
+/// One act of approval, whether or not it still counts.
+#[derive(Debug)]
+struct Sign<'a> {
+    id: String,
+    at: Timestamp,
+    /// The writer who gave it. `None` for the operator.
+    by: Option<&'a Author>,
+    proof: Proof<'a>,
+}
+
+#[derive(Debug, PartialEq)]
+enum Proof<'a> {
+    /// It names a commit.
+    Commit(Option<&'a Sha>),
+    /// It is on the pull request, and is or is not known to answer a question about this head.
+    Answer(bool),
+    /// It is on the ticket, and only its time relates it to a head.
+    Time,
+}
+
+/// Reads approvals from one snapshot.
+pub(crate) struct Judge<'a> {
+    snapshot: &'a Snapshot,
+    policy: &'a ReviewPolicy,
+    /// The head, and those that it is a clean base merge of.
+    heads: Vec<Sha>,
+    engagements: Vec<Engagement<'a>>,
+}
+
+impl ReviewPolicy {
+    /// Whether an act of this account, which workon did not make itself, is the operator's.
+    pub(crate) fn is_operator(&self, author: &Author, viewer: &Author) -> bool {
+        match same_account(author, viewer) {
+            _ if author.bot || self.mode == Mode::Bots => false,
+            true => self.credentials == Credentials::Shared,
+            false => self.operator.eq_ignore_ascii_case(&author.login),
+        }
+    }
+}
+
+/// When the operator last said to go ahead on the ticket.
+pub(crate) fn go_ahead_on(ticket: &Ticket, policy: &ReviewPolicy) -> Option<Timestamp> {
+    let operator = policy.operator_linear.as_ref().unwrap_or(&policy.operator);
+    let go_aheads = ticket.comments.iter().filter(|comment| match &comment.voice {
+        Voice::Member(name) => {
+            comment.aliases.iter().chain([name]).any(|name| same_name(name, operator))
+                && engagement::is_go_ahead(&comment.body)
+        }
+        Voice::Ours | Voice::Outsider => false,
+    });
+    go_aheads.map(|comment| comment.created_at).max()
+}
+
+impl<'a> Judge<'a> {
+    pub fn new(snapshot: &'a Snapshot, record: &ReviewRecord, policy: &'a ReviewPolicy) -> Self {
+        let engagements = engagement::all(snapshot, &policy.marker);
+        Self { snapshot, policy, heads: record.lineage(&snapshot.pr.head), engagements }
+    }
+
+    /// The newest engagement comment.
+    pub fn round(&self) -> Option<&'a Post> {
+        self.engagements.last().map(|it| it.post)
+    }
+
+    /// Marks what has lapsed, for good, and tells what stands.
+    pub fn take_stock(&self, record: &mut ReviewRecord, now: Timestamp) -> Approvals {
+        let signs = self.signs(record.ticket_go_ahead);
+        let objections =
+            self.opinions().filter(|(_, it)| it.state == ReviewState::ChangesRequested);
+        let objections: Vec<_> = objections.collect();
+        let first_look = record.subject.is_none();
+        // A new store cannot order two things of one second, and takes them as dealt with.
+        let in_this_round = |at: Timestamp| {
+            self.round().is_none_or(|it| at > it.created_at || at == it.created_at && !first_look)
+        };
+
+        let before = record.subject.take();
+        let subject = self.subject(before.as_ref(), now);
+        let mut lapsed: Vec<_> =
+            signs.iter().filter(|it| self.has_lapsed(it, before.as_ref(), &subject)).collect();
+        record.subject = Some(subject);
+        for (author, review) in &objections {
+            let (at, is_new) = (review.post.created_at, record.spent.insert(review_id(review)));
+            let by_operator = self.is_operator(author);
+            let counts = by_operator || review.by_writer && !author.bot;
+            record.objected |= is_new && counts && in_this_round(at);
+            let taken_back = |sign: &&Sign<'_>| {
+                let second = sign.at.timestamp();
+                sign.by.is_none() && (second < at.timestamp() || is_new && second == at.timestamp())
+            };
+            lapsed.extend(signs.iter().filter(taken_back).filter(|_| by_operator));
+        }
+        for sign in lapsed {
+            if record.spent.insert(sign.id.clone()) && in_this_round(sign.at) {
+                match sign.by {
+                    None => record.closed_round = self.round().map(|post| post.id),
+                    Some(_) => record.team_asked = false,
+                }
+            }
+        }
+
+        let standing = || signs.iter().filter(|sign| !record.spent.contains(&sign.id));
+        let operator = standing().any(|sign| sign.by.is_none());
+        let objectors = objections.iter().filter(|(by, _)| !(operator && self.is_operator(by)));
+        Approvals {
+            operator,
+            writers: standing().filter_map(|sign| Some(sign.by?.login.clone())).collect(),
+            objectors: objectors.map(|&(by, it)| (by.clone(), it.by_writer && !by.bot)).collect(),
+        }
+    }
+
+    fn subject(&self, before: Option<&Subject>, now: Timestamp) -> Subject {
+        let (head, base) = (self.snapshot.pr.head.clone(), engagement::base(self.snapshot));
+        let asked = self.engagements.iter().find(|it| it.is_about(&self.heads, self.snapshot));
+        let since = match (before, asked) {
+            (Some(before), _) if self.heads.contains(&before.head) && before.base == base => {
+                before.since
+            }
+            (None, Some(asked)) => asked.post.created_at + chrono::TimeDelta::seconds(1),
+            _ => now,
+        };
+        let retarget = engagement::last_retarget(self.snapshot).map(|it| it.id.clone());
+        Subject { head, base, retarget, since }
+    }
+
+    fn has_lapsed(&self, sign: &Sign<'_>, before: Option<&Subject>, now: &Subject) -> bool {
+        let same_base = before.is_some_and(|before| before.base == now.base);
+        match sign.proof {
+            Proof::Commit(commit) if !commit.is_some_and(|it| self.heads.contains(it)) => true,
+            Proof::Commit(_) if same_base => false,
+            // The forge can change a base by itself, and then does not say when.
+            Proof::Commit(_) if before.is_some_and(|before| before.retarget == now.retarget) => {
+                true
+            }
+            Proof::Commit(_) => {
+                engagement::last_retarget(self.snapshot).is_some_and(|it| sign.at <= it.at)
+            }
+            Proof::Answer(about_this_head) => before.map_or(!about_this_head, |before| {
+                !same_base || !self.heads.contains(&before.head)
+            }),
+            Proof::Time => sign.at <= now.since,
+        }
+    }
+
+    fn is_operator(&self, author: &Author) -> bool {
+        self.policy.is_operator(author, &self.snapshot.viewer)
+    }
+
+    /// Each reviewer's last verdict. A comment takes back no verdict.
+    fn opinions(&self) -> impl Iterator<Item = (&'a Author, &'a Review)> {
+        let reviews = self.snapshot.conversation.reviews.iter();
+        let verdicts = reviews.filter(|review| review.state != ReviewState::Commented);
+        let by_author = verdicts.filter_map(|review| Some((review.post.author.as_ref()?, review)));
+        by_author.collect::<BTreeMap<_, _>>().into_iter()
+    }
+
+    fn signs(&self, on_ticket: Option<Timestamp>) -> Vec<Sign<'a>> {
+        let Snapshot { viewer, conversation, timeline, pr, .. } = self.snapshot;
+        let of_review = |by, review: &'a Review| Sign {
+            id: review_id(review),
+            at: review.post.created_at,
+            by,
+            proof: Proof::Commit(review.commit.as_ref()),
+        };
+        let mut signs = Vec::new();
+        for (author, review) in self.opinions().filter(|(_, it)| it.state == ReviewState::Approved)
+        {
+            if self.is_operator(author) {
+                signs.push(of_review(None, review));
+            } else if review.by_writer && !author.bot && !same_account(author, viewer) {
+                signs.push(of_review(Some(author), review));
+            }
+        }
+
+        let nod = |id, at, proof| Sign { id, at, by: None, proof };
+        let is_current = |asked: &Engagement<'_>| asked.is_about(&self.heads, self.snapshot);
+        let cleared = timeline.iter().rfind(|it| it.kind == HappeningKind::DraftCleared);
+        if let Some(cleared) = cleared.filter(|_| self.policy.mode == Mode::Team && !pr.draft)
+            && cleared.actor.as_ref().is_some_and(|actor| self.is_operator(actor))
+        {
+            let asked = self.engagements.iter().rfind(|it| it.post.created_at < cleared.at);
+            let proof = Proof::Answer(asked.is_some_and(is_current));
+            signs.push(nod(cleared.id.clone(), cleared.at, proof));
+        }
+
+        let Some(first) = self.engagements.first().map(|it| it.post.created_at) else {
+            return signs;
+        };
+        signs.extend(
+            on_ticket
+                .filter(|at| *at >= first)
+                .map(|at| nod(format!("ticket {at}"), at, Proof::Time)),
+        );
+        // Nobody can approve their own pull request, so on a shared account a review only comments.
+        let reviews = conversation.reviews.iter().filter(|it| it.state == ReviewState::Commented);
+        let go_aheads =
+            reviews.filter(|it| it.post.created_at >= first && self.is_go_ahead(&it.post));
+        signs.extend(go_aheads.map(|review| of_review(None, review)));
+
+        let mut current = None;
+        for post in &conversation.comments {
+            if let Some(asked) = self.engagements.iter().find(|it| it.post.id == post.id) {
+                let about_this_head = *current.insert(is_current(asked));
+                let thumbs = post.thumbs_up.iter().filter(|(by, _)| self.is_operator(by));
+                signs.extend(thumbs.map(|&(_, at)| {
+                    nod(format!("+1 {} {at}", post.id), at, Proof::Answer(about_this_head))
+                }));
+            } else if let Some(about_this_head) = current.filter(|_| self.is_go_ahead(post)) {
+                let id = format!("comment {}", post.id);
+                signs.push(nod(id, post.created_at, Proof::Answer(about_this_head)));
+            }
+        }
+        signs
+    }
+
+    /// Anyone with write access can edit another's comment, so an edited one proves nothing.
+    fn is_go_ahead(&self, post: &Post) -> bool {
+        post.author.as_ref().is_some_and(|author| self.is_operator(author))
+            && post.edited_at.is_none()
+            && posts::ours(post, &self.snapshot.viewer, &self.policy.marker).is_none()
+            && engagement::is_go_ahead(&post.body)
+    }
+}
+
+fn review_id(review: &Review) -> String {
+    format!("review {}", review.post.id)
+}
