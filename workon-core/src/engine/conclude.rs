@@ -125,10 +125,7 @@ impl Session<'_> {
             _ if self.item.is_torn_down() => self.wait(Wait::Over, report),
             (Outcome::Noop(Noop::Busy), _) => self.wait(Wait::AgentSlot, report),
             (Outcome::Noop(Noop::Stopped), _) => self.item.attention.again(),
-            (Outcome::Acted, _) => {
-                self.end_wait();
-                self.item.attention.again();
-            }
+            (Outcome::Acted, _) => self.item.attention.again(),
             (
                 Outcome::Noop(Noop::UsageLimit)
                 | Outcome::Error
@@ -162,25 +159,32 @@ impl Session<'_> {
         }
     }
 
+    /// Logs that a wait begins, and that the one before it is over, unless they are the same.
+    pub(crate) fn begin_wait(&mut self, wait: Wait, note: &str) {
+        let awaiting = self.item.review().map(|review| review.awaiting.clone()).unwrap_or_default();
+        let what = match wait {
+            Wait::Nothing | Wait::Over => return self.end_wait(),
+            Wait::Ci => "CI".into(),
+            Wait::Quiet => "the quiet period".into(),
+            Wait::Person if awaiting.is_empty() => "a person".into(),
+            Wait::Person => format!("{} in {}", text::and(awaiting), self.item.stage()),
+            Wait::AgentSlot => "an agent".into(),
+            Wait::BuildTurn => "a turn to build".into(),
+            Wait::Time => "the next try".into(),
+        };
+        if self.item.attention.logged.as_ref() != Some(&what) {
+            self.end_wait();
+            self.log(LogKind::Wait, note);
+            self.item.attention.logged = Some(what);
+        }
+    }
+
     /// Notes what the item waits for, and logs it if that is news.
     pub(super) fn wait(&mut self, wait: Wait, report: &Report) {
         let note = self.line(&report.note);
-        let awaiting = self.item.review().map(|review| review.awaiting.clone()).unwrap_or_default();
-        let what = match wait {
-            Wait::Nothing | Wait::Over => None,
-            Wait::Ci => Some("CI".into()),
-            Wait::Quiet => Some("the quiet period".into()),
-            Wait::Person if awaiting.is_empty() => Some("a person".into()),
-            Wait::Person => Some(format!("{} in {}", text::and(awaiting), self.item.stage())),
-            Wait::AgentSlot => Some("an agent".into()),
-            Wait::BuildTurn => Some("a turn to build".into()),
-            Wait::Time => Some("the next try".into()),
-        };
         // A block and an error have their own entries.
-        if matches!(report.outcome, Outcome::Noop(_)) && what != self.item.attention.logged {
-            self.end_wait();
-            what.iter().for_each(|_| self.log(LogKind::Wait, &note));
-            self.item.attention.logged = what;
+        if matches!(report.outcome, Outcome::Noop(_)) {
+            self.begin_wait(wait, &note);
         }
         let attention = &mut self.item.attention;
         (attention.wait, attention.note, attention.due) = (wait, note, report.retry_at);

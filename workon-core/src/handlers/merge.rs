@@ -22,7 +22,9 @@ pub(crate) async fn run(s: &mut Session<'_>, scene: &Scene) -> Handled {
     let (snapshot, pr, policy) = (&*scene.snapshot, &scene.snapshot.pr, &s.policy.review);
     let allowed = s.item.review().is_some_and(|review| review.may_merge(pr, policy));
     let Some(method) = policy.merge.filter(|_| allowed) else {
-        return Ok(look_afresh(s, Noop::NotConverged.because("it waits for a person to merge it")));
+        // What the tick decided on is no longer so, which calls for another look.
+        s.stepped = true;
+        return Ok(Noop::NotConverged.because("it waits for a person to merge it"));
     };
 
     // A refusal may be for want of a review or of a resolved thread, which the pulse has.
@@ -94,10 +96,4 @@ pub(crate) async fn after_eviction(
         s.item.budgets.requeued = Some(head.clone());
     }
     run(s, &scene).await.map(Some)
-}
-
-/// What the tick decided on is no longer so.
-fn look_afresh(s: &mut Session<'_>, report: Report) -> Report {
-    s.stepped = true;
-    report
 }

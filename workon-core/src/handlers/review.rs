@@ -7,7 +7,7 @@ use crate::{
     decide::Scene,
     engine::{Fault, Handled, Session},
     facts::{Author, Reviewer, Role, Snapshot},
-    item::{CopilotRound, Stage},
+    item::{CopilotRound, Stage, Wait},
     log::LogKind,
     outcome::Outcome,
     policy::{Credentials, Mode},
@@ -26,6 +26,10 @@ pub(crate) async fn ask(s: &mut Session<'_>, scene: &Scene, approvals: &Approval
     s.log(LogKind::Info, &note);
     let snapshot = s.look_again().await?;
     s.scene(snapshot).await?;
+    let awaited = s.item.review().filter(|it| !it.stage.asks() && it.stage < Stage::ReadyForMerge);
+    if let Some(waiting) = awaited.map(|it| text::review::waiting(it.stage, &it.awaiting)) {
+        s.begin_wait(Wait::Person, &waiting);
+    }
     Ok(Outcome::Acted.because(note))
 }
 

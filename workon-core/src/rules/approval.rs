@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     engagement::{self, Engagement},
+    go_ahead::is_go_ahead,
     posts::{self, same_account},
 };
 use crate::{
@@ -73,7 +74,7 @@ pub(crate) fn go_ahead_on(ticket: &Ticket, policy: &ReviewPolicy) -> Option<Time
     let go_aheads = ticket.comments.iter().filter(|comment| match &comment.voice {
         Voice::Member(name) => {
             comment.aliases.iter().chain([name]).any(|name| same_name(name, operator))
-                && engagement::is_go_ahead(&comment.body)
+                && is_go_ahead(&comment.body)
         }
         Voice::Ours | Voice::Outsider => false,
     });
@@ -247,7 +248,7 @@ impl<'a> Judge<'a> {
         post.author.as_ref().is_some_and(|author| self.is_operator(author))
             && post.edited_at.is_none()
             && posts::ours(post, &self.snapshot.viewer, &self.policy.marker).is_none()
-            && engagement::is_go_ahead(&post.body)
+            && is_go_ahead(&post.body)
     }
 }
 

@@ -1,4 +1,4 @@
-//! The two comments that workon keeps for people, and the plain words that they answer with.
+//! The two comments that workon keeps for people.
 
 use super::posts;
 use crate::{
@@ -10,7 +10,6 @@ pub(crate) const ENGAGEMENT: &str = "<!-- agent-engagement:workon -->";
 pub(crate) const PLAN: &str = "<!-- agent-plan:workon -->";
 const ENGAGE: &str = "engage";
 
-const GO_AHEADS: [&str; 3] = ["lgtm", "approved", "ship it"];
 const TERMINAL: [&str; 9] =
     ["done", "declined", "shipped", "acknowledged", "wontfix", "dismissed", "resolved", "✓", "✅"];
 
@@ -61,20 +60,6 @@ pub(crate) fn base(snapshot: &Snapshot) -> Digest {
 /// Whether workon's account wrote it, with this marker alone on a line.
 pub(crate) fn bears(post: &Post, marker: &str, snapshot: &Snapshot) -> bool {
     posts::is_by(post, &snapshot.viewer) && post.body.lines().any(|line| line.trim() == marker)
-}
-
-/// Whether a text says to go ahead and nothing else, apart from what it quotes.
-pub(crate) fn is_go_ahead(text: &str) -> bool {
-    let own = text.lines().filter(|line| !line.trim_start().starts_with('>'));
-    let phrases = own.flat_map(|line| line.split(['.', ',', '!']));
-    let ornament = |c: char| c.is_whitespace() || "*_👍🚀✅🎉\u{fe0f}\u{feff}".contains(c);
-    let mut phrases =
-        phrases.map(|it| it.trim_matches(ornament)).filter(|it| !it.is_empty()).peekable();
-    let is_known = |phrase: &str| {
-        let words = phrase.split_whitespace().collect::<Vec<_>>().join(" ");
-        GO_AHEADS.iter().any(|known| known.eq_ignore_ascii_case(&words))
-    };
-    phrases.peek().is_some() && phrases.all(is_known)
 }
 
 /// The word with which one of workon's posts closes its matter, in lower case.

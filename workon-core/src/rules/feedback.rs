@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::{bots, engagement, posts};
+use super::{bots, engagement, go_ahead::is_go_ahead, posts};
 use crate::{
     Timestamp,
     facts::{Post, ReviewState, Snapshot, Thread},
@@ -160,7 +160,7 @@ impl<'a> Reader<'a> {
     /// A go-ahead, the plan and the engagement steer the review, and ask nothing of the agent.
     fn is_procedure(&self, kind: FeedbackKind, post: &Post) -> bool {
         let bears = |marker| engagement::bears(post, marker, self.snapshot);
-        let go_ahead = self.policy.mode != Mode::Bots && engagement::is_go_ahead(&post.body);
+        let go_ahead = self.policy.mode != Mode::Bots && is_go_ahead(&post.body);
         kind != FeedbackKind::Review
             && (go_ahead || bears(engagement::PLAN) || bears(engagement::ENGAGEMENT))
     }

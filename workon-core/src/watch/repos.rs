@@ -129,6 +129,7 @@ impl RepoWatch {
         let Some(number) = entry.pr.as_ref().map(|pr| pr.number) else { return };
         include(&mut self.unsettled, number, entry.awaits_checks());
         include(&mut self.undecided, number, entry.awaits_mergeability());
+        include(&mut self.want_go_ahead, number, entry.wants_go_ahead());
         include(
             &mut self.want_turn,
             (number, id.clone()),
@@ -201,6 +202,13 @@ impl RepoWatch {
             self.next_base_round = now + times(BASE_PACE, items) / PULSE_BATCH as u32;
         }
         moved
+    }
+
+    fn glance_for_go_aheads(&mut self) {
+        self.polls = (self.polls + 1) % POLLS_A_GLANCE;
+        if self.polls == 0 && self.by_number.len() <= MOST_TO_GLANCE_AMONG {
+            self.to_probe.extend(self.want_go_ahead.iter().rev().take(GLANCED_AT));
+        }
     }
 
     /// Asks after what moves no timestamp. The unsettled of all repositories fill `batches`.
@@ -314,6 +322,7 @@ impl Plan {
         let batches = self.repos.values().map(|it| it.unsettled.len().div_ceil(PULSE_BATCH)).sum();
         if let Some(repo) = self.repos.get_mut(id) {
             repo.probe_the_waiting(batches, &self.entries, now);
+            repo.glance_for_go_aheads();
         }
     }
 

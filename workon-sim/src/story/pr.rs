@@ -238,6 +238,11 @@ impl PrHandle {
         self.world.state().conversation(self.key)
     }
 
+    /// One of its top-level comments, such as one that workon posted.
+    pub fn find_comment(&self, id: CommentId) -> PostHandle {
+        self.post(FeedbackKind::Issue, id)
+    }
+
     /// Its threads, oldest first.
     pub fn threads(&self) -> Vec<ThreadHandle> {
         let count = self.world.state()[self.key].threads.len();

@@ -70,7 +70,9 @@ fn spellings_do_not_matter() {
 fn refusals_name_the_line_and_the_remedy() {
     let refusals = [
         "[review]\nquite = '1m'",
-        "[review]\noperator = 'ana'",
+        "[review]\noperator = 'Ana Lopez'",
+        "[review]\nmerge = 'fast-forward'",
+        "[review]\nreviewers = ['bo', 'acme/']",
         "[review]\nmode = 'team'",
         "[review]\ndraft = 'no'",
         "[review]\nmarker = \"a\\nb\"",

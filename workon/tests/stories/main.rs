@@ -13,6 +13,7 @@ mod failures;
 mod feedback;
 mod harness;
 mod import;
+mod landing;
 mod races;
 mod setup;
 mod spending;

@@ -9,5 +9,6 @@ mod posts;
 mod reviewers;
 mod roles;
 mod routing;
+mod stage;
 mod trailers;
 mod triage;

@@ -84,6 +84,7 @@ pub(super) fn cause(cause: Cause) -> &'static str {
         Cause::Reviews => "Feedback",
         Cause::Conflict => "Conflict",
         Cause::Ci => "CI is red",
+        Cause::Merge => "Cannot merge",
         Cause::Spending => "Budget",
         _ => "Failing",
     }
