@@ -4,9 +4,9 @@ use super::*;
 
 const HOUR: Duration = minutes(60);
 
-/// A batch of pulses costs two points. The rest of an idle hour is answered 304, which is free.
-fn quota(requests: &Requests) -> usize {
-    2 * requests.of(Port::ForgeFeed, "pulses")
+/// A batch of pulses costs three points. The rest of an idle hour is answered 304, which is free.
+pub(super) fn quota(requests: &Requests) -> usize {
+    3 * requests.of(Port::ForgeFeed, "pulses")
 }
 
 #[tokio::test(start_paused = true)]

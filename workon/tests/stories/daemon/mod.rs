@@ -6,6 +6,7 @@ mod control;
 mod cost;
 mod intake;
 mod outages;
+mod people;
 mod polling;
 #[cfg(feature = "server")]
 mod routes;
