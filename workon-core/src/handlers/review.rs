@@ -19,6 +19,8 @@ use crate::{
 
 pub(crate) async fn ask(s: &mut Session<'_>, scene: &Scene, approvals: &Approvals) -> Handled {
     s.end_wait();
+    // What ended the last round is stored first, or a crash would have it end the next one too.
+    s.save().await?;
     let note = match s.item.stage() {
         Stage::ReadyForCopilotReview => ask_copilot(s, &scene.snapshot).await?,
         stage => ask_people(s, &scene.snapshot, stage, approvals).await?,
