@@ -68,7 +68,7 @@ async fn rules_are_the_union_of_both_systems() {
 async fn commits_show_their_bots_and_their_checks() {
     let commit = |name: &str, email: &str, rollup: Value| {
         let author = json!({ "name": name, "email": email });
-        json!({ "commit": { "oid": sha('a'), "message": "", "author": author, "statusCheckRollup": rollup } })
+        json!({ "commit": { "oid": sha('a'), "message": "", "committedDate": at(0), "author": author, "statusCheckRollup": rollup } })
     };
     let nodes = json!([
         commit("Ana", "ana@a.test", Value::Null),

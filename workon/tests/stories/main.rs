@@ -13,7 +13,6 @@ mod failures;
 mod feedback;
 mod harness;
 mod import;
-mod landing;
 mod races;
 mod setup;
 mod spending;

@@ -58,6 +58,9 @@ fn whom(Detail { status, party, .. }: &Detail) -> (String, Style) {
         _ if status.skipped => ("intake", Style::new().dim()),
         Party::Person if status.stopped => ("stopped", Style::new().yellow()),
         Party::Person if status.blocked.is_some() => ("a person", Style::new().red()),
+        Party::Person if !status.awaiting.is_empty() => {
+            return (status.awaiting.join(", "), Style::new().yellow());
+        }
         Party::Person => ("a person", Style::new().yellow()),
         Party::Agent => ("the agent", Style::new().cyan()),
         Party::Author => ("its author", Style::new()),

@@ -20,6 +20,8 @@ pub fn show(detail: &Detail) {
     field("stage", [status.stage]);
     styled("waits on", [(whom, style)]);
     field("for", [what(status)]);
+    let gates = status.gates.iter();
+    field("gates", gates.map(|it| format!("[{}] {}", if it.holds { 'x' } else { ' ' }, it.gate)));
     field("next look", status.retry_at.map(|at| at.format("%Y-%m-%d %H:%M:%SZ")));
     let told = |summary: &str| status.waiting_on.contains(summary);
     field(

@@ -1,7 +1,7 @@
 //! Every item as a row, with what needs a person first.
 
 use console::{Alignment, Style, measure_text_width, pad_str, truncate_str};
-use workon::item::{Detail, Party, Stage, Status};
+use workon::item::{Detail, GateStatus, Party, Stage, Status};
 
 use super::{what, whom};
 use crate::{
@@ -11,9 +11,9 @@ use crate::{
 
 /// More rows would scroll the first, which matter most, off a terminal.
 const MOST_ROWS: usize = 50;
-const HEADINGS: [&str; 6] = ["ITEM", "PR", "STAGE", "COST", "WAITS ON", "TITLE"];
-const WHOM: usize = 4;
-const TITLE: usize = 5;
+const HEADINGS: [&str; 7] = ["ITEM", "PR", "STAGE", "GATES", "COST", "WAITS ON", "TITLE"];
+const WHOM: usize = 5;
+const TITLE: usize = 6;
 const LONGEST_TITLE: usize = 36;
 const GAP: usize = 2;
 /// With less room than this, what an item waits for goes on the line below it.
@@ -65,11 +65,18 @@ fn row(detail: &Detail) -> Row {
         flat(&status.name),
         pr.map_or("-".into(), |(repo, number)| format!("{}#{number}", repo.parts().1)),
         if status.skipped { "skipped".into() } else { status.stage.to_string() },
+        gates(status),
         if status.cost_usd > 0.0 { dollars(status.cost_usd) } else { "-".into() },
         flat(whom),
         truncate_str(&flat(status.title.as_deref().unwrap_or("-")), LONGEST_TITLE, "…").into(),
     ];
     Row { cells, style, reason: flat(what(status)), kept: kept(status) }
+}
+
+/// The number of each gate that holds, and a dot for each that does not: `12345..`.
+fn gates(status: &Status) -> String {
+    let mark = |it: &GateStatus| if it.holds { it.number.to_string() } else { ".".into() };
+    if status.gates.is_empty() { "-".into() } else { status.gates.iter().map(mark).collect() }
 }
 
 fn kept(status: &Status) -> Vec<String> {
