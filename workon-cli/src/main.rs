@@ -55,6 +55,11 @@ enum Command {
     Resume(switches::Args),
     /// Take over another owner's item
     Adopt(adopt::Args),
+    /// Wait for a pull request's CI or merge queue
+    #[command(subcommand)]
+    Wait(wait::Command),
+    /// Serve waits, status, watch and the project queue to an agent, over MCP on stdio
+    Mcp,
     /// Handle exactly one event and exit
     Event(event::Args),
     /// Show or import a ticket's state as JSON
@@ -87,6 +92,8 @@ async fn main() -> ExitCode {
         Command::Stop(args) => switches::stop(&app, args).await,
         Command::Resume(args) => switches::resume(&app, args).await,
         Command::Adopt(args) => adopt::run(&app, args).await,
+        Command::Wait(command) => wait::run(&app, command).await,
+        Command::Mcp => mcp::run(&app).await,
         Command::Event(args) => event::run(&app, args).await,
         Command::Store(command) => store::run(&app, command).await,
         Command::State(command) => state::run(&app, command).await,

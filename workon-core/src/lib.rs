@@ -27,6 +27,7 @@ pub mod redact;
 pub mod rules;
 pub mod target;
 pub mod text;
+pub mod wait;
 pub mod watch;
 mod write;
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use tokio_util::sync::CancellationToken;
 
 use crate::{
     Engine, Timestamp,
@@ -13,7 +14,7 @@ use crate::{
     engine::{LEASE, Session},
     id::{Digest, Owner, WriteKey},
     item::Cause,
-    ports::{DocumentWrite, Expect, PortResult, Revision},
+    ports::{DocumentWrite, Expect, PortError, PortResult, Revision},
     text,
 };
 
@@ -23,6 +24,7 @@ const SENT: &str = "notice-sent";
 const MEMORY: Duration = Duration::from_hours(7 * 24);
 /// How long a route gets for one notice, and how long a batch goes on starting them.
 const PATIENCE: Duration = Duration::from_secs(5);
+const STORE_POLL: Duration = Duration::from_secs(1);
 
 /// Something that people should hear of.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -101,10 +103,34 @@ impl Engine {
     ///
     /// Events, ticks and drivers call it. A failure is a warning, and is tried again later.
     pub async fn send_notices(&self) {
-        let Some(route) = &self.routes().notify else { return };
-        if let Err(error) = self.send_due_notices(route).await {
+        self.send_notices_once(None).await;
+    }
+
+    /// Runs `work`, and sends notices as they fall due meanwhile and once more at its end.
+    pub async fn sending_notices<T>(&self, work: impl Future<Output = T>) -> T {
+        let over = CancellationToken::new();
+        let send = async {
+            let mut failure = None;
+            while self.routes().notify.is_some() && !over.is_cancelled() {
+                failure = self.send_notices_once(failure).await;
+                over.run_until_cancelled(self.ports().clock.sleep(STORE_POLL)).await;
+            }
+            self.send_notices_once(failure).await;
+        };
+        let work = async {
+            let _over = over.drop_guard_ref();
+            work.await
+        };
+        futures::future::join(work, send).await.0
+    }
+
+    /// Warns of a failure, unless it is the same as the last time's.
+    async fn send_notices_once(&self, before: Option<PortError>) -> Option<PortError> {
+        let error = self.send_due_notices(self.routes().notify.as_ref()?).await.err()?;
+        if before.as_ref() != Some(&error) {
             tracing::warn!("could not send a notification: {error}");
         }
+        Some(error)
     }
 
     async fn keep_notice(&self, mut notice: Notice) -> PortResult<()> {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use workon_core::{
     Timestamp,
-    facts::{Cursor, PrChanges, Pulse},
+    facts::{Cursor, PrChanges, Pulse, Tally},
     id::{Branch, PrNumber, RepoSlug, Sha},
     ports::{ErrorKind, ForgeFeed, PULSE_BATCH, PortResult},
 };
@@ -20,7 +20,7 @@ use crate::{
     GitHub,
     api::{Answer, Api},
     queries,
-    wire::{InRepo, Numbered, is_missing_pr, pulse::Signs},
+    wire::{InRepo, Numbered, is_missing_pr, pulse::Signs, tally::Counted},
 };
 
 /// The page that every poll asks for. It is small, since each entry is some 20 kB.
@@ -108,6 +108,21 @@ impl ForgeFeed for GitHub {
             }
             result => result,
         }
+    }
+
+    async fn tallies(
+        &self,
+        repo: &RepoSlug,
+        prs: &[PrNumber],
+    ) -> PortResult<Vec<(PrNumber, Tally)>> {
+        let (api, numbers) = (self.api(repo), queries::possible(prs));
+        if numbers.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (query, variables) = (queries::tallies(&numbers), api.in_repo(json!({})));
+        let Answer::<InRepo<Numbered<Counted>>> { data, .. } =
+            api.graphql(Access::Read, &query, variables, is_missing_pr).await?;
+        Ok(data.repository.prs.into_values().flatten().map(Into::into).collect())
     }
 }
 

@@ -37,6 +37,10 @@ pub(crate) fn pulses(numbers: &BTreeSet<i32>) -> String {
     numbered(document!("pulses", "pulse"), numbers, "number ...Pulse")
 }
 
+pub(crate) fn tallies(numbers: &BTreeSet<i32>) -> String {
+    numbered(document!("tallies", "tally"), numbers, "...Tally")
+}
+
 pub(crate) fn find_prs(linked: &BTreeSet<i32>) -> String {
     numbered(document!("find_prs", "summary"), linked, "...Summary")
 }
@@ -81,6 +85,7 @@ mod tests {
             MORE_RULES,
             MORE_THREADS,
             &pulses(&some),
+            &tallies(&some),
             &find_prs(&some),
             &find_prs(&BTreeSet::new()),
         ];

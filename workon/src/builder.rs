@@ -17,6 +17,7 @@ use workon_core::{
     ports::{Agent, Clock, Observer, PortResult, Ports, Route, Store, Tracker, TrackerFeed},
     redact::Redactor,
     text::prompt::Prompts,
+    wait::Waits,
     watch::Feeds,
 };
 use workon_github::{Credential, GitHub};
@@ -94,6 +95,11 @@ impl Workon {
     /// The driver, which decides when the engine looks.
     pub fn driver(&self) -> &Driver {
         &self.driver
+    }
+
+    /// The waits for CI and merge queues, which [`Driver::serve`] watches.
+    pub fn waits(&self) -> &Waits {
+        self.driver.waits()
     }
 
     /// The settings that it was built from.

@@ -23,6 +23,7 @@ use workon_core::{
     outcome::{Outcome, Report},
     ports::{JobQueue, PortResult, Revision},
     target::Target,
+    wait::Waits,
     watch::{Feeds, Finding, Plan, Scope},
 };
 
@@ -37,6 +38,7 @@ pub struct Driver {
     feeds: Feeds,
     poll: Duration,
     queue: Option<Arc<dyn JobQueue>>,
+    waits: Waits,
     shared: Arc<Shared>,
 }
 
@@ -90,7 +92,8 @@ impl fmt::Display for Ending {
 impl Driver {
     /// A driver that polls these feeds this often.
     pub fn new(engine: Engine, feeds: Feeds, poll: Duration) -> Self {
-        Self { engine, feeds, poll, queue: None, shared: Arc::default() }
+        let waits = Waits::new(engine.clone(), feeds.forge.clone(), poll);
+        Self { engine, feeds, poll, queue: None, waits, shared: Arc::default() }
     }
 
     /// The engine that it drives.
@@ -98,7 +101,12 @@ impl Driver {
         &self.engine
     }
 
-    /// Drives every item of its owner, and starts labelled tickets, until [`Engine::shut_down`].
+    /// The waits that it watches.
+    pub fn waits(&self) -> &Waits {
+        &self.waits
+    }
+
+    /// Drives its owner's items and waits, and starts labelled tickets, until [`Engine::shut_down`].
     ///
     /// No failure ends it: what cannot be reached is tried again.
     pub async fn serve(&self) {
@@ -110,6 +118,10 @@ impl Driver {
 
     /// The loop of a daemon that works alone, or polls for its fleet.
     async fn lead(&self) {
+        tokio::join!(self.engine.sending_notices(self.serve_items()), self.waits.serve());
+    }
+
+    async fn serve_items(&self) {
         let (mut turn, mut presence) = (Turn::new(self, Scope::Everything), Presence::default());
         loop {
             let mut result = turn.catch_up().await;
@@ -130,6 +142,10 @@ impl Driver {
     ///
     /// An escalation does not end it, since a person's answer lets the item go on.
     pub async fn run(&self, target: &Target) -> Result<Ending, Refusal> {
+        self.engine.sending_notices(self.run_item(target)).await
+    }
+
+    async fn run_item(&self, target: &Target) -> Result<Ending, Refusal> {
         let Status { id, owner, skipped, .. } = self.engine.status(target).await?;
         if skipped {
             return Err(Refusal::NotTracked(target.clone()));
@@ -272,6 +288,7 @@ impl<'d> Turn<'d> {
             self.signals_seen = *last;
             for (revision, signal) in &signals {
                 self.plan.signal(*revision, signal, self.now());
+                self.driver.waits.signal(signal);
             }
         }
     }

@@ -21,6 +21,7 @@
 //! | handle one event from your own dispatcher | [`Engine::handle`] |
 //! | drive one item until it ends | [`Driver::run`] |
 //! | drive everything, unattended | [`Driver::serve`] |
+//! | be woken when CI ends | [`Workon::waits`] |
 //! | replace the tracker, the agent or any other part | [`Builder`] and [`ports`] |
 //! | share the work between machines | `store.url`, with the feature `postgres` |
 //! | take webhooks in your own axum app | `server::routes`, with the feature `server` |
@@ -32,6 +33,8 @@ pub mod doctor;
 mod driver;
 mod error;
 pub mod init;
+#[cfg(feature = "mcp")]
+pub mod mcp;
 mod node;
 mod review_bots;
 #[cfg(feature = "server")]
@@ -44,7 +47,7 @@ pub use error::Error;
 pub use transcripts::{EntryKind, TranscriptEntry, TranscriptFile, Transcripts};
 pub use workon_core::{
     Engine, Look, Notice, Refusal, Routes, Timestamp, WatchOptions, Watching, event, facts, id,
-    item, log, outcome, policy, ports, project, redact, target, watch,
+    item, log, outcome, policy, ports, project, redact, target, wait, watch,
 };
 pub use workon_http::{Settings as HttpSettings, SystemClock};
 pub use workon_store::{Copied, PostgresUrl};

@@ -7,6 +7,7 @@ pub mod doctor;
 pub mod event;
 pub mod init;
 pub mod log;
+pub mod mcp;
 pub mod run;
 pub mod serve;
 pub mod state;
@@ -15,6 +16,7 @@ pub mod store;
 pub mod switches;
 pub mod tick;
 pub mod transcript;
+pub mod wait;
 pub mod watch;
 
 use std::{

@@ -7,7 +7,7 @@ use futures::{StreamExt as _, TryStreamExt as _, stream};
 use super::{Fault, Session};
 use crate::{
     decide::Scene,
-    facts::{PrState, Repo, Rollup, Snapshot, Ticket},
+    facts::{PrState, Repo, Snapshot, Ticket},
     id::{Digest, PrRef, RepoSlug, TicketId, TicketKey},
     item::{Alias, Cause, Glance, Watermark},
     log::LogKind,
@@ -188,15 +188,12 @@ impl Session<'_> {
 
     fn judge_ci(&self, snapshot: &Snapshot) -> CiVerdict {
         let (pr, policy, head) = (&snapshot.pr, &self.policy.ci, self.item.head());
-        // A rollup cannot say whether its checks were ones that do not count.
-        let all_count = policy.ignore.is_empty() && policy.own_run.is_none();
-        let mut earlier = pr.commits.iter().filter(|commit| all_count && commit.sha != pr.head);
         let given = Circumstances {
             sha: &pr.head,
             required: &snapshot.rules.required_checks,
             first_seen: head.map_or(self.now(), |head| head.first_seen),
             checks_expected: head.is_some_and(|head| head.earlier_had_checks)
-                || earlier.any(|commit| commit.checks != Rollup::Absent)
+                || ci::ran_earlier(pr, policy)
                 || self.conflicts(snapshot) == Some(true),
             now: self.now(),
         };

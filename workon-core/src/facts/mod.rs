@@ -5,6 +5,7 @@ mod checks;
 mod conversation;
 mod pr;
 mod project;
+mod tally;
 mod ticket;
 mod timeline;
 
@@ -13,5 +14,6 @@ pub use checks::*;
 pub use conversation::*;
 pub use pr::*;
 pub use project::*;
+pub use tally::*;
 pub use ticket::*;
 pub use timeline::*;

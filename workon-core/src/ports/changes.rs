@@ -4,7 +4,7 @@ use async_trait::async_trait;
 
 use super::PortResult;
 use crate::{
-    facts::{Cursor, PrChanges, Pulse, TicketChanges, TicketPulse},
+    facts::{Cursor, PrChanges, Pulse, Tally, TicketChanges, TicketPulse},
     id::{Branch, PrNumber, RepoSlug, Sha, TicketId},
 };
 
@@ -26,6 +26,15 @@ pub trait ForgeFeed: Send + Sync {
     /// [`Snapshot`](crate::facts::Snapshot) of the same moment.
     async fn pulses(&self, repo: &RepoSlug, prs: &[PrNumber])
     -> PortResult<Vec<(PrNumber, Pulse)>>;
+
+    /// The tallies of up to [`PULSE_BATCH`] pull requests, in one request of the least cost.
+    ///
+    /// One that no longer exists is left out.
+    async fn tallies(
+        &self,
+        repo: &RepoSlug,
+        prs: &[PrNumber],
+    ) -> PortResult<Vec<(PrNumber, Tally)>>;
 }
 
 /// The most pull requests or tickets that one call of `pulses` is asked about.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::{
     Timestamp,
-    facts::{Check, CheckSource, Checks, Conclusion},
+    facts::{Check, CheckSource, Checks, Conclusion, PullRequest, Rollup},
     id::Sha,
     policy::CiPolicy,
 };
@@ -151,6 +151,13 @@ fn own_workflow<'a>(checks: &'a Checks, policy: &CiPolicy) -> Option<&'a str> {
 
 fn is_own(check: &Check, checks: &Checks, policy: &CiPolicy) -> bool {
     check.run().is_some_and(|run| Some(&*run.workflow) == own_workflow(checks, policy))
+}
+
+/// Whether a commit before the head is known to have had checks that count.
+pub(crate) fn ran_earlier(pr: &PullRequest, policy: &CiPolicy) -> bool {
+    // A rollup cannot say whether its checks were ones that do not count.
+    let all_count = policy.ignore.is_empty() && policy.own_run.is_none();
+    all_count && pr.commits.iter().any(|it| it.sha != pr.head && it.checks != Rollup::Absent)
 }
 
 /// Whether a check has done anything, or is about to.

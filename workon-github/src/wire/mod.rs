@@ -6,6 +6,7 @@ pub(crate) mod checks;
 pub(crate) mod conversation;
 pub(crate) mod pr;
 pub(crate) mod pulse;
+pub(crate) mod tally;
 pub(crate) mod timeline;
 
 use std::collections::BTreeMap;

@@ -5,7 +5,7 @@ use workon_core::{
     Timestamp,
     facts::{
         Author, Check, CheckSource, Checks, Cursor, Evidence, LineNote, PrChanges, PrSummary,
-        Pulse, Reaction, Repo, Reviewer, Snapshot,
+        Pulse, Reaction, Repo, Reviewer, Snapshot, Tally,
     },
     id::{
         Branch, CommentId, FeedbackKey, FeedbackKind, PrNumber, PrRef, RepoSlug, RunId, Sha,
@@ -220,11 +220,31 @@ impl ForgeFeed for Face {
         repo: &RepoSlug,
         prs: &[PrNumber],
     ) -> PortResult<Vec<(PrNumber, Pulse)>> {
-        self.read(Port::ForgeFeed, "pulses", |state| {
+        self.read_each("pulses", repo, prs, State::pulse).await
+    }
+
+    async fn tallies(
+        &self,
+        repo: &RepoSlug,
+        prs: &[PrNumber],
+    ) -> PortResult<Vec<(PrNumber, Tally)>> {
+        self.read_each("tallies", repo, prs, |state, key| Tally::of(&state.snapshot(key))).await
+    }
+}
+
+impl Face {
+    async fn read_each<T>(
+        &self,
+        method: &'static str,
+        repo: &RepoSlug,
+        prs: &[PrNumber],
+        read: fn(&State, PrKey) -> T,
+    ) -> PortResult<Vec<(PrNumber, T)>> {
+        self.read(Port::ForgeFeed, method, |state| {
             check_batch(prs)?;
             let repo = state.find_repo(repo)?;
             let known = prs.iter().filter(|&&number| state.repos[repo].pr(number).is_some());
-            Ok(known.map(|&number| (number, state.pulse(PrKey { repo, number }))).collect())
+            Ok(known.map(|&number| (number, read(state, PrKey { repo, number }))).collect())
         })
         .await
     }
