@@ -13,3 +13,4 @@ mod run;
 mod safety;
 mod serve;
 mod terminal;
+mod waits;

@@ -72,3 +72,36 @@ pub(super) fn notify(value: &Value<'_>, routes: &Routes) -> Result<String, Fault
 fn name(text: &str) -> Option<String> {
     word(&text.trim().to_lowercase(), "-_").filter(|name| name.len() <= 64)
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::config::Config;
+
+    #[test]
+    fn names_match_in_any_case_and_debug_shows_no_secret() {
+        let text = "route.Chat.url = 'https://a.example/hush?hush'\nnotify.route = ' CHAT'\n\
+                    route.mail.command = ['mail', 'hush']";
+        let Config { routes, notify, .. } = Config::from_toml(text).unwrap();
+        assert_eq!(format!("{routes:?}"), r#"{"chat": Url(..), "mail": Command(..)}"#);
+        assert_eq!(notify.as_deref(), Some("chat"));
+    }
+
+    #[test]
+    fn a_refusal_gives_the_remedy_and_repeats_no_secret() {
+        for (text, remedy) in [
+            ("route = 'https://hush'", "headed like [route.chat]"),
+            ("route.url = 'https://hush'", "headed like [route.chat]"),
+            ("route.'https://hush' = {}", "letters, digits"),
+            ("route.a = {}", "set it, or set url"),
+            ("route.a.command = []", "name a program"),
+            ("route.a.command = 'curl https://hush'", "a list of words"),
+            ("route.a.url = 'http://a.example/hush'", "use https://"),
+            ("route.a = { url = 'https://hush', command = ['a'] }", "keep one"),
+            ("route.a.command = ['a']\nroute.A.command = ['a']", "rename one"),
+            ("notify.route = 'https://hush'", "must name a route"),
+        ] {
+            let error = Config::from_toml(text).unwrap_err().to_string();
+            assert!(error.contains(remedy) && !error.contains("hush"), "{text}: {error}");
+        }
+    }
+}

@@ -2,7 +2,7 @@
 
 mod tools;
 
-use std::io;
+use std::{io, sync::Arc};
 
 use rmcp::{
     ErrorData, RoleServer, ServerHandler, ServiceExt as _,
@@ -51,13 +51,17 @@ trait Tool: DeserializeOwned + JsonSchema + 'static {
 
 fn describe<T: Tool>() -> rmcp::model::Tool {
     let hints = ToolAnnotations::new().read_only(T::READ_ONLY).destructive(false).idempotent(true);
-    let tool = rmcp::model::Tool::new(T::NAME, T::DESCRIPTION, JsonObject::new());
-    tool.with_input_schema::<T>().with_annotations(hints)
+    let mut tool =
+        rmcp::model::Tool::new(T::NAME, T::DESCRIPTION, JsonObject::new()).with_input_schema::<T>();
+    // Some models' APIs refuse an object that lists no properties.
+    Arc::make_mut(&mut tool.input_schema).entry("properties").or_insert(JsonObject::new().into());
+    tool.with_annotations(hints)
 }
 
 /// Wrong arguments are the tool's result rather than the protocol's error, so the model sees why.
 async fn call<T: Tool>(workon: &Workon, arguments: JsonObject) -> Result<Value, Refused> {
-    let call = serde_json::from_value::<T>(arguments.into()).map(|tool| tool.call(workon));
+    let call =
+        serde_path_to_error::deserialize(Value::Object(arguments)).map(|it: T| it.call(workon));
     call.map_err(Refused::invalid)?.await
 }
 
