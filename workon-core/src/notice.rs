@@ -151,8 +151,8 @@ impl Engine {
     async fn send_due_notices(&self, route: &str) -> PortResult<()> {
         let (clock, store) = (&self.ports().clock, &self.ports().store);
         let start = clock.now();
-        let all = self.records::<Unsent>(UNSENT, &mut Revision::default()).await?;
-        let due = all.into_iter().filter(|Stored { value, .. }| {
+        let mut due = self.records::<Unsent>(UNSENT, &mut Revision::default()).await?;
+        due.retain(|Stored { value, .. }| {
             value.owner == self.policy().owner && value.attempt.at <= start
         });
         for unsent in due {

@@ -2,7 +2,7 @@
 
 use std::{sync::PoisonError, time::Duration};
 
-use futures::{StreamExt as _, channel::mpsc, future::join};
+use futures::{StreamExt as _, channel::mpsc};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -52,7 +52,8 @@ impl Waits {
         tokio::select! {
             biased;
             () = self.engine.shutting_down() => {}
-            _ = join(self.plan(orders, done), work) => {}
+            () = self.plan(orders, done) => {}
+            () = work => {}
         }
     }
 

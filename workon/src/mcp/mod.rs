@@ -84,6 +84,7 @@ impl ServerHandler for Server {
             describe::<Pending>(),
             describe::<Status>(),
             describe::<Watch>(),
+            describe::<Queue>(),
         ]))
     }
 
@@ -100,6 +101,7 @@ impl ServerHandler for Server {
             Pending::NAME => call::<Pending>(workon, arguments).await,
             Status::NAME => call::<Status>(workon, arguments).await,
             Watch::NAME => call::<Watch>(workon, arguments).await,
+            Queue::NAME => call::<Queue>(workon, arguments).await,
             _ => return Err(ErrorData::invalid_params("there is no such tool", None)),
         };
         Ok(match answer {

@@ -175,6 +175,24 @@ impl Tool for Watch {
     }
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Queue {}
+
+impl Tool for Queue {
+    const NAME: &str = "project_queue";
+    const DESCRIPTION: &str = "Show the queue of the Linear projects that workon tracks: the first \
+        50 tickets whose blockers are done, in the order in which workon will start them. `heldBy` \
+        says why one must wait for room. It is as of the last scan, and starts nothing. workon \
+        takes these tickets itself, so do not work on one unless the user asks.";
+    const READ_ONLY: bool = true;
+
+    async fn call(self, workon: &Workon) -> Answer {
+        let queue = workon.engine().project_queue().await?;
+        Ok(json!({ "queue": queue[..queue.len().min(MOST)], "total": queue.len() }))
+    }
+}
+
 fn target(text: &str) -> Result<Target, Refused> {
     text.parse().map_err(Refused::invalid)
 }
