@@ -10,7 +10,7 @@ use workon::{
 
 use crate::{
     app::{App, Reach, Result},
-    output::{json, json_line, print, say},
+    output::{flat, json, json_line, print, say},
 };
 
 #[derive(clap::Subcommand)]
@@ -159,7 +159,7 @@ async fn ci(app: &App, subject: Subject) -> Result {
             let lists = [("failed", &verdict.failed_checks), ("missing", &verdict.missing_checks)];
             for (label, names) in lists {
                 for name in names {
-                    print(format_args!("{label}: {}", name.replace(char::is_control, " ")));
+                    print(format_args!("{label}: {}", flat(name)));
                 }
             }
         }

@@ -104,7 +104,7 @@ fn every_mcp_tool_answers_and_none_lifts_the_kill_switch() {
         if method == "initialize" {
             writeln!(stdin, r#"{{"jsonrpc":"2.0","method":"notifications/initialized"}}"#).unwrap();
         }
-        serde_json::from_str::<Value>(&answer).unwrap()["result"].take()
+        serde_json::from_str::<Value>(&format!("{{{answer}")).unwrap()["result"].take()
     };
     let client = json!({ "name": "test", "version": "1" });
     let hello =

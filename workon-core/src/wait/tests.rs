@@ -240,7 +240,8 @@ proptest! {
     fn its_own_timers_finish_any_wait_though_nothing_ever_answers(steps in steps()) {
         let mut wait = live_wait();
         steps.into_iter().for_each(|step| take(step, &mut wait, SINCE));
-        for _ in 0..=10 {
+        // Two reads, for the grace and the deadline, and ten deliveries.
+        for _ in 0..12 {
             let (chore, due) = wait.next();
             let step = if chore == Chore::Read { Step::Read(None) } else { Step::Answer(None) };
             take(step, &mut wait, (due - at(0)).num_seconds().unsigned_abs());

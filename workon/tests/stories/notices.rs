@@ -15,8 +15,8 @@ async fn on(s: &Story, inbox: &Inbox, kind: PrEvent, result: &str) {
 
 async fn stuck() -> (Story, Inbox) {
     let (s, pr) = Story::with_pr().await;
-    s.world.agent().once(FixCi, |_| Ending::NeedsHuman("Ask <!channel>?".into()));
-    pr.check(Job::failed("test", BROKEN));
+    s.world.agent().once(FixCi, |_| Ending::NeedsHuman("Which is right?".into()));
+    pr.check(Job::failed("<!channel>", BROKEN));
     (s, Inbox::default())
 }
 

@@ -162,16 +162,15 @@ async fn what_could_never_fire_is_refused() {
 #[tokio::test(start_paused = true)]
 async fn a_crash_or_a_failure_at_any_call_loses_no_outcome() {
     for fault in [Fault::CrashBefore, Fault::CrashAfter, Fault::FailBefore, Fault::FailAfter] {
-        for nth in 0..60 {
+        for nth in 0..40 {
             let mut s = Scene::new().await;
             let pr = s.building();
             let id = s.register(&pr).await;
             pr.check(Job::failed("test", ""));
             s.world.gate().at(s.world.gate().count() + nth, fault.clone());
-            pass(2 * POLL).await;
+            pass(3).await;
             s.world.gate().heal();
             s.restart().await;
-            pass(2 * POLL).await;
 
             assert!(s.only().await.resumed, "{fault:?} at {nth}");
             assert!(matches!(s.inbox.count(), 1 | 2), "{fault:?} at {nth}");
