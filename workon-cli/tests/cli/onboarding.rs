@@ -106,6 +106,7 @@ fn doctor_passes_with_warnings_and_fails_with_remedies() {
     rig.world.repo().set_writer(workon_sim::ROBOT, false);
     rig.configure(
         "repo = [{ slug = 'acme/shop', teams = ['OPS'], base = 'dev', verify = ['nopm test'] }]
+         review = { mode = 'team', operator = 'ana', reviewers = ['bo', 'cy', 'acme/web'] }
          agent.command = ['no-such-agent']",
     );
     rig.write("state/store.db", "This is no database, though it is long enough to be one.");

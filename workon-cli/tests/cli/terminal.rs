@@ -37,6 +37,19 @@ fn status_puts_people_first_and_hides_what_is_finished() {
 }
 
 #[test]
+fn status_names_who_is_awaited_and_the_gates() {
+    let rig = Rig::new();
+    rig.configure("review = { mode = 'solo', operator = 'ana' }");
+    rig.world.ticket("Add discount codes");
+    let mut run = rig.start(&["run", "ENG-1"]);
+    let status = || rig.run(&["status", "ENG-1"]).stdout;
+    run.until("the operator's turn", || status().contains("waits on   ana\n"));
+    let detail = status();
+    assert!(detail.contains("yes: Nothing conflicts") && detail.contains("no: It is approved"));
+    assert!(rig.run(&["status"]).stdout.contains("  ana  "));
+}
+
+#[test]
 fn a_run_can_be_followed_and_its_transcript_read() {
     let rig = Rig::new();
     let ticket = rig.world.ticket("Add discount codes");

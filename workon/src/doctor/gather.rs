@@ -4,6 +4,7 @@ use std::{collections::BTreeSet, path::Path};
 
 use futures::{StreamExt as _, stream};
 use workon_core::{
+    facts::{Author, Reviewer},
     policy::{Policy, RepoPolicy},
     ports::{Ci as _, Forge as _, ForgeFeed as _, PortError, PortResult, Shell as _},
     redact::Redactor,
@@ -88,9 +89,14 @@ async fn repo(github: &GitHub, repo: &RepoPolicy, policy: &Policy) -> PortResult
     Ok(RepoFacts { survey, grant, missing_base, checks, outsiders })
 }
 
-/// The logins that the config names. A team is not one.
-fn people(_policy: &Policy) -> Vec<(&'static str, &str)> {
-    Vec::new()
+/// The logins that the config names. Teams and bots have no such access to ask about.
+fn people(Policy { review, .. }: &Policy) -> Vec<(&'static str, &str)> {
+    let reviewers = review.reviewers.iter().filter_map(|reviewer| match reviewer {
+        Reviewer::Account(Author { login, bot: false }) => Some(("review.reviewers", &**login)),
+        _ => None,
+    });
+    let operator = Some(&*review.operator).filter(|login| !login.is_empty());
+    operator.map(|login| ("review.operator", login)).into_iter().chain(reviewers).collect()
 }
 
 /// Looks for the programs as `setup` would, which also shows that confinement works here.

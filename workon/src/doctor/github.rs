@@ -1,6 +1,10 @@
 //! The rules about the GitHub credential and the review bots.
 
-use workon_core::{facts::Author, id::RepoSlug, policy::ReviewPolicy};
+use workon_core::{
+    facts::Author,
+    id::RepoSlug,
+    policy::{Credentials, ReviewPolicy},
+};
 use workon_github::{Grant, Survey};
 
 use super::{Facts, Level, RepoFacts, Report};
@@ -133,6 +137,14 @@ fn reviews(repo: &RepoFacts, review: &ReviewPolicy, report: &mut Report) {
     for bot in seen.iter().filter(|bot| !review.bots.iter().any(|it| it.eq_ignore_ascii_case(bot)))
     {
         report.warn(format!("the reviews of {bot} are ignored"), "add it to review.bots");
+    }
+    let is_operator =
+        !survey.account.bot && survey.account.login.eq_ignore_ascii_case(&review.operator);
+    if is_operator && review.credentials == Credentials::Dedicated {
+        report.fail(
+            "the token is the operator's own, and GitHub asks nobody to review their own work",
+            "set review.credentials = \"shared\", or give workon an account of its own",
+        );
     }
     for (setting, login) in &repo.outsiders {
         report.fail(

@@ -98,7 +98,9 @@ impl Facts {
     }
 }
 
-fn troubles(change: fn(&mut Facts)) -> Vec<Finding> {
+type Change = fn(&mut Facts);
+
+fn troubles(change: Change) -> Vec<Finding> {
     let mut facts = sound();
     change(&mut facts);
     judge(&facts).into_iter().filter(|it| it.level != Ok).collect()
@@ -109,7 +111,7 @@ fn each_trouble_is_found_alone_and_has_a_remedy() {
     fn broken<T>() -> PortResult<T> {
         Err(PortError::misconfigured("it broke; mend it"))
     }
-    let cases: &[(fn(&mut Facts), Level, &str)] = &[
+    let cases: &[(Change, Level, &str)] = &[
         (|f| f.store = broken(), Failure, "it broke => mend it"),
         (|f| f.git = broken(), Failure, "it broke"),
         (|f| f.agent = broken(), Failure, "it broke"),
@@ -149,6 +151,7 @@ fn each_trouble_is_found_alone_and_has_a_remedy() {
         (|f| f.sees("coderabbitai"), Warning, "skips drafts"),
         (|f| f.sees("cursor"), Warning, "cursor are ignored"),
         (|f| f.repo().outsiders.push(("review.operator", "cy".into())), Failure, "review.operator"),
+        (|f| f.config.policy.review.operator = "Robot".into(), Failure, "review.credentials"),
         (|f| f.workspace = None, Failure, "LINEAR_API_KEY"),
         (|f| f.config.policy.repos[0].teams.clear(), Warning, "teams from ENG"),
         (|f| f.team(usual_team("OPS")), Failure, "choose from OPS"),
@@ -180,7 +183,7 @@ fn each_trouble_is_found_alone_and_has_a_remedy() {
 
 #[test]
 fn sound_setups_have_no_trouble() {
-    let cases: &[fn(&mut Facts)] = &[
+    let cases: &[Change] = &[
         |_| {},
         |f| f.repo().grant = app(""),
         |f| f.agent().kind = AgentKind::Codex,
