@@ -58,14 +58,7 @@ fn whom(Detail { status, party, .. }: &Detail) -> (String, Style) {
         _ if status.skipped => ("intake", Style::new().dim()),
         Party::Person if status.stopped => ("stopped", Style::new().yellow()),
         Party::Person if status.blocked.is_some() => ("a person", Style::new().red()),
-<<<<<<< HEAD
-        Party::Person if !status.awaiting.is_empty() => {
-            return (status.awaiting.join(", "), Style::new().yellow());
-        }
-        Party::Person => ("a person", Style::new().yellow()),
-=======
         Party::Person => return (awaited(&status.awaiting), Style::new().yellow()),
->>>>>>> 129f1bd (Show the gates and who is awaited, and check the reviewers' access)
         Party::Agent => ("the agent", Style::new().cyan()),
         Party::Author => ("its author", Style::new()),
         Party::Ci => ("CI", Style::new()),
