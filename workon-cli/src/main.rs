@@ -60,6 +60,9 @@ enum Command {
     Wait(wait::Command),
     /// Serve waits, status, watch and the project queue to an agent, over MCP on stdio
     Mcp,
+    /// Work through whole Linear projects in dependency order
+    #[command(subcommand)]
+    Project(project::Command),
     /// Handle exactly one event and exit
     Event(event::Args),
     /// Show or import a ticket's state as JSON
@@ -94,6 +97,7 @@ async fn main() -> ExitCode {
         Command::Adopt(args) => adopt::run(&app, args).await,
         Command::Wait(command) => wait::run(&app, command).await,
         Command::Mcp => mcp::run(&app).await,
+        Command::Project(command) => project::run(&app, command).await,
         Command::Event(args) => event::run(&app, args).await,
         Command::Store(command) => store::run(&app, command).await,
         Command::State(command) => state::run(&app, command).await,

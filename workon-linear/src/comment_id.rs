@@ -13,7 +13,12 @@ use workon_core::id::{TicketId, WriteKey};
 const CHECKSUM_AT: usize = 11;
 
 pub(crate) fn derive(ticket: &TicketId, key: &WriteKey) -> Uuid {
-    let hash = Sha256::digest(format!("workon comment\n{ticket}\n{key}"));
+    of(&format!("workon comment\n{ticket}\n{key}"))
+}
+
+/// The id of whatever these outside facts name. Tickets and status updates get theirs here too.
+pub(crate) fn of(facts: &str) -> Uuid {
+    let hash = Sha256::digest(facts);
     with_checksum(Builder::from_random_bytes(std::array::from_fn(|at| hash[at])).into_uuid())
 }
 

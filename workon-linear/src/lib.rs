@@ -7,6 +7,7 @@ mod comment_id;
 mod dialect;
 mod feed;
 mod paging;
+mod projects;
 mod queries;
 mod tracker;
 pub mod webhook;

@@ -26,6 +26,16 @@ documents! {
     PULSES = "pulses" + "pulse" + "state";
     POLL = "poll" + "labels" + "relations" + "pulse" + "state";
     FIND_ATTACHMENT = "find_attachment" + "attachments";
+    MORE_CHILDREN = "more_children" + "children";
+    MORE_LINKS = "more_links" + "links";
+    PROJECTS = "projects";
+    SCAN_PROJECT = "scan_project" + "project" + "node" + "state" + "labels" + "children" + "links";
+    READ_GRAPH = "read_graph" + "project" + "node" + "state" + "labels" + "children" + "links" + "comments";
+    DISCUSSIONS = "discussions" + "comments";
+    SIBLING = "sibling";
+    CREATE_ISSUE = "create_issue";
+    CREATE_UPDATE = "create_update";
+    EDIT_UPDATE = "edit_update";
     UPDATE_ISSUE = "update_issue";
     CREATE_COMMENT = "create_comment";
     CREATE_ATTACHMENT = "create_attachment";

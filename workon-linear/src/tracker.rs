@@ -5,16 +5,16 @@ use serde::Deserialize;
 use serde_json::{Map, json};
 use workon_core::{
     Timestamp,
-    facts::{Link, Ticket, TicketComment, User},
+    facts::{Link, Ticket, User},
     id::{TicketId, TicketKey, WriteKey},
-    ports::{PortError, PortResult, TicketUpdate, Tracker},
+    ports::{PortError, PortResult, Projects, TicketUpdate, Tracker},
 };
 
 use crate::{
     Linear, comment_id,
     paging::{Page, TicketList},
     queries,
-    wire::{Comment, Label, State},
+    wire::{Comment, Label, State, oldest_first},
 };
 
 #[derive(Deserialize)]
@@ -63,9 +63,6 @@ impl Tracker for Linear {
         let labels = self.whole(&issue.id, issue.labels, queries::MORE_LABELS).await?;
         let links = self.whole(&issue.id, issue.attachments, queries::MORE_ATTACHMENTS).await?;
         let comments = self.whole(&issue.id, issue.comments, queries::MORE_COMMENTS).await?;
-        // They come newest first, which also settles the order of those that share a time.
-        let mut comments: Vec<_> = comments.into_iter().rev().map(TicketComment::from).collect();
-        comments.sort_by_key(|comment| comment.created_at);
         Ok(Ticket {
             id: issue.id,
             key: issue.identifier,
@@ -80,7 +77,7 @@ impl Tracker for Linear {
             viewer,
             labels: labels.into_iter().map(|label| label.name).collect(),
             links,
-            comments,
+            comments: oldest_first(comments),
             archived: issue.archived_at.is_some() || issue.trashed == Some(true),
         })
     }
@@ -101,6 +98,10 @@ impl Tracker for Linear {
         let id = comment_id::derive(ticket, key).to_string();
         let variables = json!({ "input": { "id": id, "issueId": ticket, "body": body } });
         self.mutate(&format!("ticket {ticket}"), queries::CREATE_COMMENT, variables).await
+    }
+
+    fn projects(&self) -> Option<&dyn Projects> {
+        Some(self)
     }
 
     async fn attach(&self, ticket: &TicketId, Link { title, url }: &Link) -> PortResult<()> {

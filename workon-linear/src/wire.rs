@@ -112,6 +112,13 @@ impl From<Comment> for TicketComment {
     }
 }
 
+/// They come newest first, which also settles the order of those that share a time.
+pub(crate) fn oldest_first(comments: Vec<Comment>) -> Vec<TicketComment> {
+    let mut comments: Vec<_> = comments.into_iter().rev().map(TicketComment::from).collect();
+    comments.sort_by_key(|comment| comment.created_at);
+    comments
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::{Value, from_value, json};

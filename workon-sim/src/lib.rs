@@ -54,7 +54,9 @@ pub use memory::MemoryStore;
 pub use process::{Crashed, Process};
 pub use script::{ScriptedAgent, ScriptedShell, Turn, Worktree};
 pub use state::{Build, Job, PushRecord, RerunRecord};
-pub use story::{PostHandle, PrBuilder, PrHandle, RepoHandle, ThreadHandle, TicketHandle};
+pub use story::{
+    PostHandle, PrBuilder, PrHandle, ProjectHandle, RepoHandle, ThreadHandle, TicketHandle,
+};
 pub use world::World;
 
 /// The account that workon acts as, on the forge and in the tracker.

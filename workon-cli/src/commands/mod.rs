@@ -8,6 +8,7 @@ pub mod event;
 pub mod init;
 pub mod log;
 pub mod mcp;
+pub mod project;
 pub mod run;
 pub mod serve;
 pub mod state;

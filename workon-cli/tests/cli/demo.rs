@@ -80,3 +80,14 @@ fn it_says_so_when_git_is_missing_or_old() {
     insta::assert_snapshot!(outputs.map(|it| it.to_string()).join("\n"));
     assert_no_trace(&rig);
 }
+
+#[test]
+fn it_takes_a_project_to_completion() {
+    let rig = Rig::new();
+    let Output { stdout, stderr, .. } = Output::of(demo(&rig).arg("--project")).ok();
+    for words in ["Critical path: ENG-1 > ENG-2 > ENG-3", "Checkout: 4 of 4 released, complete"] {
+        assert!(stdout.contains(words), "{stdout}");
+    }
+    assert_eq!(stderr, "");
+    assert_no_trace(&rig);
+}

@@ -3,6 +3,7 @@
 mod forge;
 mod git;
 mod local;
+mod projects;
 mod snapshot;
 mod store;
 mod tracker;

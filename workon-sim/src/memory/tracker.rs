@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use workon_core::{
     facts::{Candidate, Cursor, Link, Ticket, TicketChanges, TicketComment, TicketPulse, Voice},
     id::{TicketId, TicketKey, WriteKey},
-    ports::{Intake, PortResult, TicketUpdate, Tracker, TrackerFeed},
+    ports::{Intake, PortResult, Projects, TicketUpdate, Tracker, TrackerFeed},
 };
 
 use super::{Face, check_batch};
@@ -14,9 +14,8 @@ use crate::{
 };
 
 impl State {
-    pub(crate) fn ticket(&self, index: usize) -> Ticket {
-        let ticket = &self.tickets[index];
-        let comment = |note: &Note| TicketComment {
+    pub(super) fn ticket_comment(&self, note: &Note) -> TicketComment {
+        TicketComment {
             id: note.id.clone(),
             voice: match &note.author {
                 _ if note.keyed => Voice::Ours,
@@ -26,7 +25,11 @@ impl State {
             aliases: vec![note.author.clone(), crate::state::email(&note.author)],
             body: note.body.clone(),
             created_at: note.created_at,
-        };
+        }
+    }
+
+    pub(crate) fn ticket(&self, index: usize) -> Ticket {
+        let ticket = &self.tickets[index];
         Ticket {
             id: ticket.id.clone(),
             key: ticket.key.clone(),
@@ -40,7 +43,7 @@ impl State {
             viewer: user(ROBOT),
             labels: ticket.labels.clone(),
             links: ticket.links.clone(),
-            comments: ticket.comments.iter().map(comment).collect(),
+            comments: ticket.comments.iter().map(|note| self.ticket_comment(note)).collect(),
             archived: ticket.archived,
         }
     }
@@ -93,6 +96,10 @@ impl Tracker for Face {
             Ok(())
         })
         .await
+    }
+
+    fn projects(&self) -> Option<&dyn Projects> {
+        Some(self)
     }
 
     async fn attach(&self, ticket: &TicketId, link: &Link) -> PortResult<()> {

@@ -64,7 +64,12 @@ impl<'a> Turn<'a> {
     /// Does the job: keeps both sides of each conflict, or else adds a line to the item's own file.
     pub fn usual(&mut self) -> Ending {
         let task = self.task;
-        if task.kind == TaskKind::ResolveConflicts {
+        if task.kind == TaskKind::ReviewMilestone {
+            return Ending::Done(Verdict {
+                summary: Some("The goal is met.".into()),
+                ..Verdict::default()
+            });
+        } else if task.kind == TaskKind::ResolveConflicts {
             for path in &task.files {
                 let text = self.worktree.read(path).unwrap_or_default();
                 let kept = text.lines().filter(|line| !is_marker(line));

@@ -7,6 +7,7 @@ mod disk;
 mod job;
 mod landing;
 mod pr;
+mod projects;
 mod repo;
 mod tickets;
 mod tree;
@@ -22,6 +23,7 @@ pub(crate) use disk::*;
 pub use job::{Build, Job};
 pub(crate) use job::{CiScript, Reporter};
 pub(crate) use pr::*;
+pub(crate) use projects::*;
 pub use repo::PushRecord;
 pub(crate) use repo::*;
 pub(crate) use tickets::*;
@@ -39,6 +41,7 @@ pub(crate) struct State {
     pub repos: Vec<RepoState>,
     pub teams: BTreeMap<String, Team>,
     pub tickets: Vec<TicketState>,
+    pub projects: Vec<ProjectState>,
     pub members: BTreeSet<String>,
     pub disk: Disk,
     pub signals: Vec<Signal>,
@@ -70,6 +73,7 @@ impl State {
             repos: Vec::new(),
             teams: BTreeMap::new(),
             tickets: Vec::new(),
+            projects: Vec::new(),
             members: STAFF.map(String::from).into(),
             disk: Disk::default(),
             signals: Vec::new(),

@@ -3,7 +3,7 @@
 use workon_core::{
     Timestamp,
     facts::{Link, Signal, StateKind, User, WorkflowState},
-    id::{Digest, StateId, TicketId, TicketKey, UserId},
+    id::{Digest, MilestoneId, ProjectId, StateId, TicketId, TicketKey, UserId},
     ports::{PortError, PortResult, TicketUpdate},
 };
 
@@ -31,6 +31,9 @@ pub(crate) struct TicketState {
     pub links: Vec<Link>,
     pub comments: Vec<Note>,
     pub blockers: Vec<usize>,
+    pub children: Vec<usize>,
+    pub project: Option<ProjectId>,
+    pub milestone: Option<MilestoneId>,
     pub archived: bool,
     /// A comment does not move it.
     pub updated_at: Timestamp,
@@ -112,6 +115,9 @@ impl State {
             links: Vec::new(),
             comments: Vec::new(),
             blockers: Vec::new(),
+            children: Vec::new(),
+            project: None,
+            milestone: None,
             archived: false,
             updated_at: self.millisecond(),
             revision: 0,
@@ -124,9 +130,13 @@ impl State {
     pub fn find_ticket(&self, text: &str) -> PortResult<usize> {
         let found = match text.strip_prefix(TICKET_ID_PREFIX) {
             Some(index) => index.parse().ok().filter(|&index| index < self.tickets.len()),
-            None => text.parse().ok().and_then(|key: TicketKey| {
-                self.tickets.iter().position(|it| it.key == key || it.former_keys.contains(&key))
-            }),
+            None => match text.parse::<TicketKey>() {
+                Ok(key) => self
+                    .tickets
+                    .iter()
+                    .position(|it| it.key == key || it.former_keys.contains(&key)),
+                Err(_) => self.tickets.iter().position(|it| it.id.as_str() == text),
+            },
         };
         found.ok_or_else(|| missing("Issue"))
     }

@@ -3,12 +3,14 @@
 mod new_pr;
 mod post;
 mod pr;
+mod project;
 mod repo;
 mod ticket;
 
 pub use new_pr::PrBuilder;
 pub use post::{PostHandle, ThreadHandle};
 pub use pr::PrHandle;
+pub use project::ProjectHandle;
 pub use repo::RepoHandle;
 pub use ticket::TicketHandle;
 use workon_core::id::Sha;

@@ -2,6 +2,7 @@
 
 mod busy_day;
 mod narrator;
+mod project;
 mod shop;
 mod stage;
 mod story;
@@ -19,16 +20,25 @@ pub struct Args {
     /// Show the dashboard on a simulated team's busy day, until Ctrl-C
     #[arg(long)]
     serve: bool,
+    /// Show a whole project going to completion
+    #[arg(long, conflicts_with = "serve")]
+    project: bool,
 }
 
-pub async fn run(app: &App, Args { serve }: Args) -> Result {
+pub async fn run(app: &App, Args { serve, project }: Args) -> Result {
     if serve {
         let stage =
             Stage::set(busy_day::world(), busy_day::CONFIG, Narrator::new(app.json)).await?;
         return stage.play(busy_day::play).await.map(|_| ExitCode::SUCCESS);
     }
     let stage = Stage::set(shop::world(), shop::CONFIG, Narrator::new(app.json)).await?;
-    let Some(tally) = stage.play(story::ticket_to_merge).await? else {
+    let played = if project {
+        let project = project::plan(&stage).await?;
+        stage.play(async |stage| project::to_completion(stage, &project).await).await
+    } else {
+        stage.play(story::ticket_to_merge).await
+    };
+    let Some(tally) = played? else {
         return Ok(ExitCode::from(130));
     };
     if app.json {

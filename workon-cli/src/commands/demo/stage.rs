@@ -105,7 +105,10 @@ impl Stage {
             let done = is_so() && self.workon.engine().ports().store.held("item/").await? == 0;
             for heard in self.heard.try_iter() {
                 match heard {
-                    Heard::Deed(actor, deed) => self.narrator.act(actor, deed).await,
+                    Heard::Deed(actor, subject, deed) if self.world.tickets().len() > 1 => {
+                        self.narrator.act(actor, format!("{subject}: {deed}")).await;
+                    }
+                    Heard::Deed(actor, _, deed) => self.narrator.act(actor, deed).await,
                     Heard::Trouble(why) => {
                         return Err(format!("the demo stopped before {what}: {why}").into());
                     }
@@ -142,19 +145,20 @@ impl Stage {
 struct Listener(mpsc::Sender<Heard>);
 
 enum Heard {
-    Deed(Actor, String),
+    /// Who, on what, and what they did.
+    Deed(Actor, String, String),
     Trouble(String),
 }
 
 impl Observer for Listener {
-    fn progress(&self, _: &str, progress: Progress<'_>) {
+    fn progress(&self, subject: &str, progress: Progress<'_>) {
         _ = self.0.send(match progress {
             Progress::Logged(entry) => match entry.kind {
                 LogKind::Wait => return,
                 LogKind::Block | LogKind::Error => Heard::Trouble(entry.message.clone()),
-                _ => Heard::Deed(Actor::Workon, entry.message.clone()),
+                _ => Heard::Deed(Actor::Workon, subject.into(), entry.message.clone()),
             },
-            Progress::Agent(doing) => Heard::Deed(Actor::Agent, doing.into()),
+            Progress::Agent(doing) => Heard::Deed(Actor::Agent, subject.into(), doing.into()),
             _ => return,
         });
     }

@@ -3,6 +3,7 @@
 mod filter;
 mod mutation;
 mod objects;
+mod projects;
 
 use std::cell::RefCell;
 

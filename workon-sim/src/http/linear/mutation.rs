@@ -9,6 +9,7 @@ use workon_core::{
     ports::{PortError, PortResult, TicketUpdate},
 };
 
+use super::projects;
 use crate::{
     ROBOT,
     http::graph::{Node, Object, node, object, text},
@@ -20,6 +21,10 @@ pub(super) fn root(state: RefCell<&mut State>) -> Object<'_> {
         let (state, input) = (&mut **state.borrow_mut(), &args["input"]);
         let result = match field {
             "issueUpdate" => update(state, text(&args["id"]), input),
+            "issueCreate" => projects::file(state, input),
+            "projectUpdateCreate" | "projectUpdateUpdate" => {
+                projects::post(state, args["id"].as_str(), input)
+            }
             "commentCreate" => comment(state, input),
             "attachmentCreate" => attach(state, input),
             _ => return None,

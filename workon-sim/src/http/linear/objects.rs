@@ -9,7 +9,7 @@ use workon_core::{
     facts::{StateKind, WorkflowState},
 };
 
-use super::filter::passes;
+use super::{filter::passes, projects};
 use crate::{
     ROBOT,
     http::graph::{Node, Object, connection, node, object, text},
@@ -39,7 +39,9 @@ pub(super) fn root(state: &State) -> Object<'_> {
                 }
                 connection("IssueConnection", tickets, args, |it| issue(state, it)).into()
             }
-            "comments" => comments(state, state.notes(), args),
+            "comments" => comments(state, state.notes().map(|(it, note)| (Some(it), note)), args),
+            "projects" => projects::projects(state, args),
+            "projectUpdates" => projects::updates(state, args),
             _ => return None,
         })
     })
@@ -57,6 +59,8 @@ fn plain(ticket: &TicketState, field: &str) -> Option<Value> {
         "priority" => json!(f64::from(ticket.priority)),
         "updatedAt" => json!(time(ticket.updated_at)),
         "archivedAt" => json!(ticket.archived.then(|| time(ticket.updated_at))),
+        "project" => json!(ticket.project.as_ref().map(|id| json!({ "id": id }))),
+        "projectMilestone" => json!(ticket.milestone.as_ref().map(|id| json!({ "id": id }))),
         "trashed" => Value::Null,
         "state" => workflow_state(&ticket.state),
         "labels" => ticket.labels.iter().map(|name| json!({ "name": name })).collect(),
@@ -70,7 +74,7 @@ fn issue<'a>(state: &'a State, ticket: &'a TicketState) -> Object<'a> {
             "assignee" => node!(ticket.assignee.as_ref().map(|name| user(state, name))),
             "team" => team(state, ticket.key.team()).into(),
             "labels" => {
-                let show = |name: &_| node!({ "name": name });
+                let show = |name: &_| node!({ "id": name, "name": name });
                 connection("IssueLabelConnection", &ticket.labels, args, show).into()
             }
             "attachments" => {
@@ -79,7 +83,14 @@ fn issue<'a>(state: &'a State, ticket: &'a TicketState) -> Object<'a> {
                 connection("AttachmentConnection", Vec::from_iter(links), args, |it| node!(it))
                     .into()
             }
-            "comments" => comments(state, ticket.comments.iter().map(|note| (ticket, note)), args),
+            "comments" => {
+                comments(state, ticket.comments.iter().map(|note| (Some(ticket), note)), args)
+            }
+            "children" => {
+                let children = ticket.children.iter().map(|&child| &state.tickets[child]);
+                let children: Vec<_> = children.filter(|child| !child.archived).collect();
+                connection("IssueConnection", children, args, |it| issue(state, it)).into()
+            }
             "inverseRelations" => {
                 connection("IssueRelationConnection", &ticket.blockers, args, move |&blocker| {
                     object("IssueRelation", move |field, _| match field {
@@ -97,7 +108,7 @@ fn issue<'a>(state: &'a State, ticket: &'a TicketState) -> Object<'a> {
 fn team<'a>(state: &'a State, key: &'a str) -> Object<'a> {
     object("Team", move |field, args| {
         Some(match field {
-            "key" | "name" => node!(key),
+            "id" | "key" | "name" => node!(key),
             "states" => {
                 let show = |state: &_| Node::Json(workflow_state(state));
                 connection("WorkflowStateConnection", &state.teams[key].states, args, show).into()
@@ -107,9 +118,9 @@ fn team<'a>(state: &'a State, key: &'a str) -> Object<'a> {
     })
 }
 
-fn comments<'a>(
+pub(super) fn comments<'a>(
     state: &'a State,
-    notes: impl Iterator<Item = (&'a TicketState, &'a Note)>,
+    notes: impl Iterator<Item = (Option<&'a TicketState>, &'a Note)>,
     args: &Value,
 ) -> Node<'a> {
     let listed = notes.filter(|(_, it)| passes(&args["filter"], |_| time(it.created_at).into()));
@@ -120,7 +131,7 @@ fn comments<'a>(
         let bot = note.author.ends_with("[bot]");
         node!({
             "id": note.id,
-            "issueId": ticket.id,
+            "issueId": ticket.map(|ticket| &ticket.id),
             "body": note.body,
             "createdAt": time(note.created_at),
             "updatedAt": time(note.created_at),
@@ -154,6 +165,6 @@ fn workflow_state(state: &WorkflowState) -> Value {
     json!({ "id": state.id, "name": state.name, "type": kind, "position": state.position })
 }
 
-fn time(at: Timestamp) -> String {
+pub(super) fn time(at: Timestamp) -> String {
     at.to_rfc3339_opts(SecondsFormat::Millis, true)
 }

@@ -4,6 +4,7 @@
 //! link in its `<nav>`, and a route among the guarded ones below. It then updates live by itself.
 
 mod access;
+mod diagram;
 mod index;
 mod item;
 mod key;
@@ -11,6 +12,7 @@ mod login;
 mod overview;
 mod page;
 mod plot;
+mod projects;
 mod quota;
 mod transcript;
 mod words;
@@ -64,6 +66,7 @@ pub(super) fn routes<S>(workon: &Workon) -> Router<S> {
         .route("/items", get(overview::show))
         .route("/items/{id}", get(item::show))
         .route("/items/{id}/{button}", post(item::press))
+        .route("/projects", get(projects::show))
         .route("/api/items", get(items))
         .route_layer(from_fn(login::require));
     let open = ASSETS.into_iter().fold(guarded, |router, (path, kind, text)| {
