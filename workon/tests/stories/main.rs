@@ -15,6 +15,7 @@ mod harness;
 mod import;
 mod inbox;
 mod notices;
+mod projects;
 mod races;
 mod setup;
 mod spending;

@@ -80,10 +80,19 @@ impl<'a> Diagram<'a> {
     }
 }
 
+/// A line that skips a column runs between two rows, or it would seem to end at the box in its way.
 fn curve(from: &Card<'_>, to: &Card<'_>) -> String {
     let (x1, y1, x2, y2) = (from.x + BOX.0, from.y + BOX.1 / 2, to.x, to.y + BOX.1 / 2);
-    let middle = x1.midpoint(x2);
-    format!("M{x1} {y1}C{middle} {y1} {middle} {y2} {x2} {y2}")
+    let (gap, lane) = (CELL.0 - BOX.0, from.y + BOX.1.midpoint(CELL.1));
+    let bend = |x: usize, start: usize, end: usize| {
+        format!("C{middle} {start} {middle} {end} {} {end}", x + gap, middle = x + gap / 2)
+    };
+    match x2 > x1 + gap {
+        true => {
+            format!("M{x1} {y1}{}H{}{}", bend(x1, y1, lane), x2 - gap, bend(x2 - gap, lane, y2))
+        }
+        false => format!("M{x1} {y1}{}", bend(x1, y1, y2)),
+    }
 }
 
 fn cut(text: &str, letters: usize) -> String {
