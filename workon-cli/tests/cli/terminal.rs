@@ -45,7 +45,7 @@ fn status_names_who_is_awaited_and_the_gates() {
     let status = || rig.run(&["status", "ENG-1"]).stdout;
     run.until("the operator's turn", || status().contains("waits on   ana\n"));
     let detail = status();
-    assert!(detail.contains("yes: Nothing conflicts") && detail.contains("no: It is approved"));
+    assert!(detail.contains("[x] Nothing conflicts") && detail.contains("[ ] It is approved"));
     assert!(rig.run(&["status"]).stdout.contains("  ana  "));
 }
 

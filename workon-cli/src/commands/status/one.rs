@@ -38,13 +38,6 @@ pub fn show(detail: &Detail) {
     field("pr", &status.pr_url);
     field("branch", branch.iter().zip(base).map(|(branch, base)| format!("{branch} into {base}")));
     field("awaiting", (!status.awaiting.is_empty()).then(|| status.awaiting.join(", ")));
-    styled(
-        "gates",
-        status.gates.iter().map(|it| match it.holds {
-            true => (format!("yes: {}", it.gate), Style::new().green()),
-            false => (format!("no: {}", it.gate), Style::new().yellow()),
-        }),
-    );
     glance.iter().for_each(seen);
     let (read, written) = (status.input_tokens, status.output_tokens);
     field("cost", (status.cost_usd > 0.0).then(|| dollars(status.cost_usd)));
