@@ -12,7 +12,7 @@ use crate::{
     item::{Cause, Job, JobStage, Work},
     log::LogKind,
     outcome::{Noop, Outcome, Report},
-    ports::{Ending, Lease, PortResult, Progress, Reply, RunRecord, Task, Verdict},
+    ports::{Ending, ErrorKind, Lease, PortResult, Progress, Reply, RunRecord, Task, Verdict},
     project,
     text::{
         self, count,
@@ -30,6 +30,9 @@ const SHORTEST_PAUSE: Duration = Duration::from_secs(5 * 60);
 /// Usage limits last a week at most, so a later time is a mistake.
 const LONGEST_PAUSE: Duration = Duration::from_secs(7 * 24 * 3600);
 pub(crate) const DAY: Duration = Duration::from_secs(24 * 3600);
+/// How long a locked store or a full disk is waited for, before a paid-for run is given up.
+const SAVE_PATIENCE: Duration = Duration::from_secs(5 * 60);
+const SAVE_RETRY: Duration = Duration::from_secs(2);
 const SLOT_RETRY: Duration = Duration::from_millis(500);
 const MAX_VERDICT_TEXT: usize = 32 << 10;
 
@@ -165,7 +168,14 @@ pub(super) async fn ask(
 /// Stores what a run got through with. Until then a crash costs the run, so nothing may come first.
 pub(super) async fn keep(s: &mut Session<'_>, job: &Job, stage: JobStage) -> Result<Next, Fault> {
     s.item.job = Some(Job { stage: stage.clone(), ..job.clone() });
-    s.save().await?;
+    let deadline = s.now() + SAVE_PATIENCE;
+    while let Err(fault) = s.save().await {
+        let may_pass = matches!(&fault, Fault::Port(error) if error.kind == ErrorKind::Transient);
+        if !may_pass || s.now() >= deadline {
+            return Err(fault);
+        }
+        s.ports.clock.sleep(SAVE_RETRY).await;
+    }
     s.engine.end_pause().await?;
     Ok(Next::Stage(stage))
 }

@@ -136,3 +136,18 @@ async fn each_run_of_an_item_goes_on_from_the_last() {
 
     assert_eq!(memories.collect::<Vec<_>>(), [None, Some("run-1".into())]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_store_that_is_locked_as_a_run_ends_does_not_cost_the_run() {
+    let s = Story::new();
+    let (mut has_run, mut refusals) = (false, 0..20);
+    let locked = move |call: &workon_sim::Call| {
+        has_run |= call.is(Port::Agent, "run");
+        has_run && call.is(Port::Store, "save") && refusals.next().is_some()
+    };
+    s.world.gate().always(locked, Fault::FailBefore);
+
+    s.ready().await.is(ACTED);
+
+    assert_eq!((s.runs(Implement), s.world.gate().struck().len()), (1, 20));
+}
