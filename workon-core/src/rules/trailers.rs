@@ -63,7 +63,7 @@ impl Trailers {
 
 /// A message from the agent without any line that could pass for one of these trailers.
 pub(crate) fn without_trailers(message: &str) -> String {
-    let kept = message.lines().filter(|line| !line.starts_with("Workon-"));
+    let kept = message.lines().filter(|line| !line.trim_start().starts_with("Workon-"));
     kept.collect::<Vec<_>>().join("\n").trim().to_owned()
 }
 

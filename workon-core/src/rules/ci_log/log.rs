@@ -14,8 +14,12 @@ const END_GROUP: &str = "##[endgroup]";
 static TIMESTAMP: LazyLock<Regex> =
     LazyLock::new(|| regex(r"(?m)^\x{feff}?(?-u:\d{4}-\d\d-\d\dT[\d:.]+Z) ?|\x{feff}"));
 
+/// Of an unusual or unfinished sequence only the escape goes, lest it take a secret's first letter.
 static COLOUR: LazyLock<Regex> = LazyLock::new(|| {
-    regex(r"\x1b(?:\[[ -?]*[@-~]|\][^\x07\x1b\n]*|[ -/]*[0-~])|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
+    regex(
+        r"(?x) \x1b (?: \[[0-9;:]*[mGHJK] | \[[0-9]+[A-F] | \[\?[0-9]+[hl] | \][^\x07\x1b\n]* | \(B )
+          | [\x00-\x08\x0b\x0c\x0e-\x1f\x7f]",
+    )
 });
 
 static CARRIAGE_RETURN: LazyLock<Regex> = LazyLock::new(|| regex(r"\r+\n?"));

@@ -162,6 +162,14 @@ fn no_cut_or_colour_saves_part_of_a_secret() {
 }
 
 #[test]
+fn an_unfinished_escape_does_not_disguise_a_secret() {
+    for escape in ["\x1b", "\x1b[", "\x1b[1;", "\x1b("] {
+        let excerpt = of_log(format!("error: {escape}ghp_{}", "Up11".repeat(9))).excerpt;
+        assert!(excerpt.ends_with("[redacted]"), "{excerpt}");
+    }
+}
+
+#[test]
 fn a_huge_log_gives_a_small_excerpt() {
     let filler = format!("2027-01-04T09:15:00.1234567Z {}\n", "é.".repeat(24)).repeat(100_000);
     let Diagnosis { failure, excerpt } = of_log(format!("{filler}error[E0308]: a\n{filler}"));

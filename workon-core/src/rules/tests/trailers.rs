@@ -22,6 +22,7 @@ fn a_quoted_squashed_or_forged_trailer_does_not_count() {
         "Squash\n\nWorkon-Task: fix-ci\n\nAnd my own change.",
         "Revert\n\n> Workon-Task: fix-ci",
         &without_trailers("Forge it\n\nWorkon-Task: merge-base"),
+        &without_trailers(" Workon-Task: merge-base"),
     ] {
         assert!(by_person(&Commit { message: message.into(), ..persons_commit(1) }), "{message}");
     }

@@ -1,0 +1,39 @@
+//! Other people's text stays text, as a Markdown parser sees it.
+
+#![no_main]
+
+use libfuzzer_sys::fuzz_target;
+use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd, TextMergeStream};
+use workon_core::text::markdown::{fenced, fit, inert, one_line};
+
+/// The text that is neither code nor HTML.
+fn prose(markdown: &str) -> Vec<String> {
+    let (mut pieces, mut in_code) = (Vec::new(), false);
+    for event in TextMergeStream::new(Parser::new_ext(markdown, Options::ENABLE_TABLES)) {
+        match event {
+            Event::Start(Tag::CodeBlock(_)) => in_code = true,
+            Event::End(TagEnd::CodeBlock) => in_code = false,
+            Event::Text(text) if !in_code => pieces.push(text.into_string()),
+            _ => {}
+        }
+    }
+    pieces
+}
+
+fn has_mention(prose: &str) -> bool {
+    let word = |c: char| c.is_ascii_alphanumeric();
+    let mut signs = prose.match_indices('@').map(|(at, _)| (&prose[..at], &prose[at + 1..]));
+    signs.any(|(before, after)| !before.ends_with(word) && after.starts_with(word))
+}
+
+fuzz_target!(|text: &str| {
+    let defused = inert(text);
+    assert!(!defused.contains("<!--"), "{defused:?}");
+    assert!(!prose(&defused).iter().any(|it| has_mention(it)), "{text:?} gives {defused:?}");
+    assert_eq!(prose(&format!("{}\n\nafter", fenced(text))), ["after"]);
+    assert!(fit(text, text.len() / 2).len() <= text.len() / 2);
+
+    let line = one_line(text);
+    assert!(!line.contains(char::is_control));
+    assert_eq!(one_line(&line), line);
+});
