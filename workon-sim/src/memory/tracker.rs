@@ -22,7 +22,10 @@ impl State {
                 name if self.members.contains(name) => Voice::Member(name.clone()),
                 _ => Voice::Outsider,
             },
-            aliases: vec![note.author.clone(), crate::state::email(&note.author)],
+            aliases: match note.author.ends_with("[bot]") {
+                true => Vec::new(),
+                false => vec![note.author.clone(), crate::state::email(&note.author)],
+            },
             body: note.body.clone(),
             created_at: note.created_at,
         }

@@ -14,6 +14,7 @@ mod feedback;
 mod harness;
 mod import;
 mod inbox;
+mod landing;
 mod notices;
 mod projects;
 mod races;
