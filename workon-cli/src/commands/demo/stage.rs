@@ -154,7 +154,7 @@ impl Observer for Listener {
     fn progress(&self, subject: &str, progress: Progress<'_>) {
         _ = self.0.send(match progress {
             Progress::Logged(entry) => match entry.kind {
-                LogKind::Wait => return,
+                LogKind::Wait | LogKind::Resume => return,
                 LogKind::Block | LogKind::Error => Heard::Trouble(entry.message.clone()),
                 _ => Heard::Deed(Actor::Workon, subject.into(), entry.message.clone()),
             },
