@@ -46,6 +46,9 @@ pub struct Workon {
     pub(crate) sql: Option<SqlStore>,
 }
 
+type TrackerAndFeed = (Arc<dyn Tracker>, Option<Arc<dyn TrackerFeed>>);
+type Adapt = Box<dyn FnOnce(&mut Ports, &mut Feeds) + Send>;
+
 /// Builds a [`Workon`], with any of its parts replaced.
 #[must_use]
 pub struct Builder {
@@ -53,12 +56,12 @@ pub struct Builder {
     environment: Environment,
     http: Settings,
     asks_gh: bool,
-    tracker: Option<(Arc<dyn Tracker>, Option<Arc<dyn TrackerFeed>>)>,
+    tracker: Option<TrackerAndFeed>,
     agent: Option<Arc<dyn Agent>>,
     store: Option<Arc<dyn Store>>,
     observer: Arc<dyn Observer>,
     routes: BTreeMap<String, Arc<dyn Route>>,
-    adapt: Option<Box<dyn FnOnce(&mut Ports, &mut Feeds) + Send>>,
+    adapt: Option<Adapt>,
 }
 
 impl Workon {

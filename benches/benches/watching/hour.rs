@@ -84,7 +84,7 @@ async fn poller(site: &Site, every: Duration) -> Result<Cost> {
         watch.finish(spent(site, POLLER_TIME, changes).await).await
     };
     let cost = tokio::select! {
-        failure = try_join_all((0..sample.len()).map(poll)) => return Err(failure.unwrap_err()),
+        Err(failure) = try_join_all((0..sample.len()).map(poll)) => return Err(failure),
         () = async { loop { sleep(STEP).await } } => unreachable!(),
         cost = measured => cost?,
     };

@@ -118,7 +118,7 @@ pub(super) async fn ask(
     s.stepped = true;
     // Counted first, so that a run which takes workon down with it is counted too.
     s.item.budgets.runs += 1;
-    s.log(LogKind::Resume, format!("the agent starts on {}", brief.describe()));
+    s.log(LogKind::Info, format!("the agent starts on {}", brief.describe()));
     s.save().await?;
     s.guard().await?;
 
@@ -224,7 +224,11 @@ async fn task(s: &mut Session<'_>, job: &Job, brief: &Brief) -> Result<Task, Fau
         base: s.item.base.as_ref(),
         conventions: conventions.as_deref(),
         verify: &s.repo_policy()?.verify,
-        answers: s.item.guidance.values().flatten().collect(),
+        answers: [job.work.cause(), Cause::Spending, Cause::Failure]
+            .iter()
+            .filter_map(|cause| s.item.guidance.get(cause))
+            .flatten()
+            .collect(),
         parked: s.item.leftovers.as_deref(),
     };
     let redactor = s.engine.redactor();

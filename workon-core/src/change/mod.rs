@@ -18,9 +18,10 @@ pub(crate) use moving::{clear_litter, is_litter};
 pub(crate) use worktree::{dismantle, fetch_pr, workspace};
 
 use crate::{
-    engine::{Fault, Handled, Session},
+    decide::Scene,
+    engine::{Fault, Handled, Session, failure_subject},
     id::{Digest, Sha},
-    item::{Cause, Draft, Job, JobStage, Work},
+    item::{Block, Cause, Draft, Job, JobStage, Work},
     log::LogKind,
     outcome::{Noop, Outcome, Report},
     ports::{Merge, NewCommit, Verdict},
@@ -78,6 +79,28 @@ pub(crate) async fn carry_on(s: &mut Session<'_>) -> Result<Option<Report>, Faul
     }
     let next = Next::Stage(job.stage.clone());
     drive(s, job, next).await.map(Some)
+}
+
+/// Parks a change whose push is refused, if it stands in the way of answering feedback.
+///
+/// Its cause is blocked in its place, so that no agent makes it again before a person has acted.
+pub(crate) async fn make_way(s: &mut Session<'_>, scene: &Scene) -> Result<(), Fault> {
+    let refused = s
+        .item
+        .blocks
+        .get(&Cause::Failure)
+        .filter(|block| block.subject == failure_subject(true) && block.unsent.is_none());
+    let in_the_way = s.item.job.clone().filter(|job| {
+        matches!(job.stage, JobStage::Pushing(_)) && job.work.cause() != Cause::Reviews
+    });
+    let wanted = !scene.feedback.is_empty() && !s.item.blocks.contains_key(&Cause::Reviews);
+    if let (Some(block), Some(job), true) = (refused.cloned(), in_the_way, wanted) {
+        s.item.job = None;
+        s.item.blocks.insert(job.work.cause(), Block { subject: job.subject, ..block });
+        s.save().await?;
+        worktree::park(s, &job.start).await?;
+    }
+    Ok(())
 }
 
 /// Finishes the job of a pull request that has ended, as far as its change reached the remote.

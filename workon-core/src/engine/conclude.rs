@@ -53,6 +53,7 @@ impl Session<'_> {
                 if self.admitted && report.outcome != Outcome::Error && self.item.job.is_none() {
                     self.item.budgets.restore(Cause::Failure);
                     self.item.unblock(Cause::Failure);
+                    self.item.guidance.remove(&Cause::Failure);
                 }
                 Ok(report)
             }
@@ -60,9 +61,14 @@ impl Session<'_> {
                 let lasting = matches!(error.kind, ErrorKind::NotFound | ErrorKind::Refused);
                 // An outage or a spent quota is not this item's failure, and nobody's to mend.
                 if self.admitted && !matches!(error.kind, ErrorKind::Limited(_))
-                    || tracked && lasting
+                    || tracked && (lasting || error.kind == ErrorKind::Misconfigured)
                 {
-                    self.fail(Outcome::Error.because(error.message), lasting).await
+                    let outcome = if self.admitted || lasting {
+                        Outcome::Error
+                    } else {
+                        Outcome::PreCheckError
+                    };
+                    self.fail(outcome.because(error.message), lasting).await
                 } else if self.admitted {
                     Ok(self.unhandled(Outcome::Error, &error))
                 } else if tracked {
@@ -101,7 +107,7 @@ impl Session<'_> {
             return Ok(report.until(self.now() + Duration::from_secs(wait)));
         }
         let escalation = Escalation::failure(self.event_type, &report.note, errors + 1);
-        match self.escalate(Cause::Failure, Digest::of([""]), escalation).await {
+        match self.escalate(Cause::Failure, failure_subject(lasting), escalation).await {
             Ok(escalated) => Ok(escalated.until(self.now() + ESCALATED_RETRY)),
             // Nobody could be told either. The message is stored, and sent with the next look.
             Err(Fault::Port(_)) => Ok(report.until(self.now() + UNREAD_RETRY)),
@@ -189,6 +195,11 @@ impl Session<'_> {
         let attention = &mut self.item.attention;
         (attention.wait, attention.note, attention.due) = (wait, note, report.retry_at);
     }
+}
+
+/// Tells a refusal from a run of failures, so that one is not taken for a repeat of the other.
+pub(crate) fn failure_subject(lasting: bool) -> Digest {
+    Digest::of([if lasting { "refused" } else { "repeated" }])
 }
 
 impl Errand<'_> {

@@ -156,6 +156,7 @@ impl Session<'_> {
             _ => self.hear_answers().await?,
         }
 
+        change::make_way(self, &scene).await?;
         let Some(finished) = change::carry_on(self).await? else {
             return self.react(kind, &scene).await;
         };

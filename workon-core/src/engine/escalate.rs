@@ -33,7 +33,14 @@ impl Session<'_> {
         match self.item.blocks.get_mut(&cause) {
             // Its message may have landed, and is found again by the subject that it was for.
             Some(block) if block.unsent.is_some() => {}
-            Some(block) => (block.summary, block.subject) = (summary.clone(), subject),
+            // The person who was told has not answered yet, so only the log hears what is new.
+            Some(block) => {
+                let is_news = block.subject != subject;
+                (block.summary, block.subject) = (summary.clone(), subject);
+                if is_news {
+                    self.log(LogKind::Block, what.account());
+                }
+            }
             None => {
                 let message =
                     what.message(self.item.pr.as_ref().map(|pr| &pr.at), &self.item.name());
@@ -46,12 +53,12 @@ impl Session<'_> {
                     unsent: Some(text::ticket::comment(&self.engine.redact(&message))),
                 };
                 self.item.blocks.insert(cause, block);
-                self.log(LogKind::Block, &summary);
+                self.log(LogKind::Block, what.account());
                 self.stepped = true;
             }
         }
         self.save().await?;
-        self.send_unsent().await?;
+        self.send_unsent(|_| true).await?;
         Ok(Outcome::Escalated.because(summary))
     }
 
@@ -82,13 +89,18 @@ impl Session<'_> {
         }
         self.unpark_if_clear().await?;
         match self.admitted {
-            true => self.send_unsent().await,
+            // A failure may be over by now. If it is not, it escalates again.
+            true => self.send_unsent(|cause| cause != Cause::Failure).await,
             false => Ok(()),
         }
     }
 
-    async fn send_unsent(&mut self) -> Result<(), Fault> {
-        let unsent = self.item.blocks.iter().filter(|(_, block)| block.unsent.is_some());
+    async fn send_unsent(&mut self, wanted: fn(Cause) -> bool) -> Result<(), Fault> {
+        let unsent = self
+            .item
+            .blocks
+            .iter()
+            .filter(|(cause, block)| block.unsent.is_some() && wanted(**cause));
         for (cause, mut block) in unsent.map(|(cause, it)| (*cause, it.clone())).collect::<Vec<_>>()
         {
             let mark = match block.mark.take() {

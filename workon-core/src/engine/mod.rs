@@ -15,6 +15,7 @@ mod tick;
 
 use std::{borrow::Cow, fmt, sync::Arc};
 
+pub(crate) use conclude::failure_subject;
 pub use fleet::Membership;
 pub use presence::Presence;
 pub(crate) use session::{Errand, Fault, Handled, LEASE, Session};

@@ -8,6 +8,7 @@ use super::{Fault, Session};
 use crate::{
     decide::Scene,
     facts::{PrState, Repo, Snapshot, Ticket},
+    handlers::ci::overdue_subject,
     id::{Digest, PrRef, RepoSlug, TicketId, TicketKey},
     item::{Alias, Cause, Glance, Watermark},
     log::LogKind,
@@ -107,7 +108,7 @@ impl Session<'_> {
                 Some(other) => {
                     let (this, other) = (self.item.name(), other.item.name());
                     let message = format!(
-                        "{this} and {other} are tracked apart but are the same work; stop one"
+                        "{other} is already tracked apart from {this}; `workon stop {this}` leaves the work to it"
                     );
                     return Err(PortError::refused(message).into());
                 }
@@ -193,7 +194,7 @@ impl Session<'_> {
             required: &snapshot.rules.required_checks,
             first_seen: head.map_or(self.now(), |head| head.first_seen),
             checks_expected: head.is_some_and(|head| head.earlier_had_checks)
-                || ci::ran_earlier(pr, policy)
+                || ci::ran_earlier(snapshot, policy)
                 || self.conflicts(snapshot) == Some(true),
             now: self.now(),
         };
@@ -224,6 +225,7 @@ impl Session<'_> {
             pr.quiet_since = pr.quiet_since.max(activity.filter(|at| at <= now));
             if let Some(head) = &mut pr.head {
                 head.had_checks |= ran;
+                head.rerun_awaited_since.take_if(|_| !matches!(ci, CiVerdict::Red { .. }));
                 head.pending_since = (!ci.is_settled()).then(|| head.pending_since.unwrap_or(*now));
             }
             if ci.is_settled() && !matches!(ci, CiVerdict::Red { .. }) {
@@ -237,15 +239,20 @@ impl Session<'_> {
         let green = *ci == CiVerdict::Green;
         let restored = self.item.budgets.follow(&snapshot.pr.commits, &snapshot.pr.head, green);
         let level = snapshot.pr.standing.as_ref().is_some_and(|standing| !standing.behind);
-        let lags = !level && base::behind_matters(snapshot, &self.policy.base);
+        let needs_base = self.item.pr.as_ref().is_some_and(|pr| !pr.red_on_base.is_empty());
+        let lags = !level && (needs_base || base::behind_matters(snapshot, &self.policy.base));
+        let no_longer_overdue =
+            ci.is_settled() && self.still_blocked(Cause::Ci, &overdue_subject()).is_some();
         let gone = [
-            (Cause::Ci, restored || green || *ci == CiVerdict::NoCi),
+            (Cause::Ci, no_longer_overdue || restored || green || *ci == CiVerdict::NoCi),
             (Cause::Reviews, scene.feedback.is_empty()),
             (Cause::Conflict, conflicts == Some(false) && !lags),
             (Cause::Setup, true),
             (Cause::Scope, true),
         ];
         for (cause, _) in gone.into_iter().filter(|(_, gone)| *gone) {
+            // An answer about a problem that has gone must not steer the agent on another.
+            self.item.guidance.remove(&cause);
             if self.item.unblock(cause) {
                 self.log(LogKind::Resume, format!("no longer blocked on {cause}"));
             }
@@ -253,6 +260,7 @@ impl Session<'_> {
         let idle = scene.feedback.is_empty() && conflicts == Some(false) && green;
         if idle && self.item.job.is_none() {
             self.item.unblock(Cause::Spending);
+            self.item.guidance.remove(&Cause::Spending);
         }
     }
 }

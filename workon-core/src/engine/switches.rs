@@ -160,7 +160,14 @@ impl Engine {
             (&a.repo_slug, a.pr_number, &a.name).cmp(&(&b.repo_slug, b.pr_number, &b.name))
         });
         self.mark_orphans(&mut all).await?;
-        all.extend(self.skipped_statuses().await?);
+        let mut skipped = self.skipped_statuses().await?;
+        // A finished item whose ticket is up for intake again has one entry, with the reason.
+        for done in all.iter_mut().filter(|it| it.stage == Stage::Done) {
+            if let Some(at) = skipped.iter().position(|it| it.ticket_id == done.ticket_id) {
+                (done.skipped, done.waiting_on) = (true, skipped.remove(at).waiting_on);
+            }
+        }
+        all.append(&mut skipped);
         Ok(all)
     }
 

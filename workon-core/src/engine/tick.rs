@@ -117,7 +117,18 @@ impl Session<'_> {
                 (true, false) => handlers::setup::run(self, Request::resume(&self.item)).await,
             };
         }
-        let snapshot = self.look_again().await?;
+        let snapshot = match self.look_again().await {
+            // This owner's credential says nothing about whether the other's item is well.
+            Err(Fault::Port(error)) if !mine => {
+                return Ok(self.leave_untouched(match error.kind {
+                    ErrorKind::Transient | ErrorKind::Limited(_) => {
+                        Outcome::PreCheckError.because(error.message)
+                    }
+                    _ => not_mine,
+                }));
+            }
+            result => result?,
+        };
         if !mine && snapshot.pr.state == PrState::Open {
             return Ok(self.leave_untouched(not_mine));
         }
@@ -145,6 +156,9 @@ impl Session<'_> {
             Some(why) => return self.withdraw(why).await,
             None if open && read_only.is_none() => self.hear_answers().await?,
             None => {}
+        }
+        if open && read_only.is_none() && !look.dry_run {
+            change::make_way(self, &scene).await?;
         }
         self.note_seen(&scene);
 

@@ -65,14 +65,14 @@ pub(crate) async fn sync(s: &mut Session<'_>, snapshot: &Snapshot, wanted: bool)
             .escalate(Cause::Conflict, subject, Escalation::no_markers(&pr.base, &conflicts))
             .await;
     }
-    if !paths.is_empty() {
-        if attempts >= s.policy.limits.conflict_attempts {
-            let what = Escalation::merge_failed(&pr.base, &paths, "no attempt is left", attempts);
-            return s.escalate(Cause::Conflict, subject, what).await;
-        }
-        if let Some(report) = change::clear_to_run(s, Cause::Conflict).await? {
-            return Ok(report);
-        }
+    if attempts >= s.policy.limits.conflict_attempts && (attempts > 0 || !paths.is_empty()) {
+        let what = Escalation::merge_failed(&pr.base, &paths, "no attempt is left", attempts);
+        return s.escalate(Cause::Conflict, subject, what).await;
+    }
+    if !paths.is_empty()
+        && let Some(report) = change::clear_to_run(s, Cause::Conflict).await?
+    {
+        return Ok(report);
     }
 
     let rebase = s.policy.base.strategy == Strategy::Rebase && {

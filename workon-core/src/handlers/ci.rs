@@ -44,8 +44,10 @@ pub(crate) async fn run(s: &mut Session<'_>, scene: &Scene) -> Handled {
     if let Some(report) = s.still_blocked(Cause::Ci, &subject) {
         return Ok(report);
     }
-    if failed.iter().any(|check| triage::rerun_is_pending(check, &s.item.budgets)) {
-        return Ok(not_yet(s, "its rerun has not started"));
+    let rerun_asked = failed.iter().filter(|it| triage::rerun_is_pending(it, &s.item.budgets));
+    let rerun_asked: Vec<_> = rerun_asked.map(|check| check.name.clone()).collect();
+    if !rerun_asked.is_empty() {
+        return await_rerun(s, subject, &rerun_asked, "its rerun has not started").await;
     }
 
     let mut reds = examine(s, snapshot, failed).await?;
@@ -59,7 +61,7 @@ pub(crate) async fn run(s: &mut Session<'_>, scene: &Scene) -> Handled {
     let chosen = match triage::triage(&reds, &unfinished, &s.item.budgets) {
         Triage::Wait if is_overdue(s) => return overdue(s, scene).await,
         Triage::Wait => return Ok(not_yet(s, "its run has not finished")),
-        Triage::Rerun(records) => return rerun(s, snapshot, records).await,
+        Triage::Rerun(records) => return rerun(s, snapshot, records, subject).await,
         Triage::NotOurs(reasons) => {
             let on_base = reds.iter().filter(|red| red.on_base).map(|red| red.check.name.clone());
             if let Some(record) = &mut s.item.pr {
@@ -92,8 +94,24 @@ pub(crate) async fn run(s: &mut Session<'_>, scene: &Scene) -> Handled {
 
 /// Tells a person that checks have been pending for longer than `ci.timeout`.
 pub(crate) async fn overdue(s: &mut Session<'_>, scene: &Scene) -> Handled {
-    let subject = Digest::of([scene.snapshot.pr.head.as_str()]);
-    s.escalate(Cause::Ci, subject, Escalation::ci_overdue(&scene.ci, s.policy.ci.timeout)).await
+    let what = Escalation::ci_overdue(&scene.ci, s.policy.ci.timeout);
+    s.escalate(Cause::Ci, overdue_subject(), what).await
+}
+
+/// The subject of a block that lasts only until the checks have settled.
+pub(crate) fn overdue_subject() -> Digest {
+    Digest::of(["overdue"])
+}
+
+/// Waits for a rerun to become possible or to show, for no longer than `ci.timeout`.
+async fn await_rerun(s: &mut Session<'_>, subject: Digest, names: &[String], why: &str) -> Handled {
+    let now = s.now();
+    let head = s.item.pr.as_mut().and_then(|pr| pr.head.as_mut());
+    let since = head.map_or(now, |head| *head.rerun_awaited_since.get_or_insert(now));
+    match now < since + s.policy.ci.timeout {
+        true => Ok(not_yet(s, why)),
+        false => s.escalate(Cause::Ci, subject, Escalation::rerun_overdue(names, why)).await,
+    }
 }
 
 fn is_overdue(s: &Session<'_>) -> bool {
@@ -156,7 +174,12 @@ async fn follow_base(s: &mut Session<'_>, snapshot: &Snapshot) -> Result<Option<
     Ok((report.outcome != Outcome::Noop(Noop::NoConflict)).then_some(report))
 }
 
-async fn rerun(s: &mut Session<'_>, snapshot: &Snapshot, records: Vec<RerunRecord>) -> Handled {
+async fn rerun(
+    s: &mut Session<'_>,
+    snapshot: &Snapshot,
+    records: Vec<RerunRecord>,
+    subject: Digest,
+) -> Handled {
     let mut started = Vec::new();
     for run in records.iter().map(|record| record.run).collect::<BTreeSet<_>>() {
         let of_run: Vec<_> = records.iter().filter(|record| record.run == run).cloned().collect();
@@ -170,7 +193,6 @@ async fn rerun(s: &mut Session<'_>, snapshot: &Snapshot, records: Vec<RerunRecor
             Ok(Rerun::Started) => {}
             Err(error) if error.kind == ErrorKind::Refused => {
                 let names: Vec<_> = of_run.into_iter().map(|record| record.name).collect();
-                let subject = Digest::of([snapshot.pr.head.as_str()]);
                 return s
                     .escalate(Cause::Ci, subject, Escalation::cannot_rerun(&names, &error.message))
                     .await;
@@ -186,8 +208,10 @@ async fn rerun(s: &mut Session<'_>, snapshot: &Snapshot, records: Vec<RerunRecor
         started.extend(of_run.into_iter().map(|record| record.name));
     }
     if started.is_empty() {
-        return Ok(not_yet(s, "its run has not finished"));
+        let names: Vec<_> = records.into_iter().map(|record| record.name).collect();
+        return await_rerun(s, subject, &names, "its run has not finished").await;
     }
+    s.item.budgets.extra_rerun = false;
     s.stepped = true;
     let note = format!("ran {} again, as a likely flake", text::names(&started));
     s.log(LogKind::Info, &note);

@@ -109,7 +109,11 @@ pub(crate) async fn run(s: &mut Session<'_>, request: Request<'_>) -> Handled {
 
 /// Fails, changing nothing, unless the ticket exists and has a repository to go to.
 pub(crate) async fn check_ready(s: &mut Session<'_>) -> Result<(), Fault> {
-    find_repo(s, None).await.map(drop)
+    if find_repo(s, None).await?.is_none() {
+        // If its pull request is tracked alone, this joins the two before a second item is stored.
+        find_pr(s).await?;
+    }
+    Ok(())
 }
 
 /// Moves the ticket to a role, unless it is there or beyond, or its team has no such state.
@@ -229,14 +233,29 @@ async fn find_pr(s: &mut Session<'_>) -> Result<Option<Arc<Snapshot>>, Fault> {
     let found = s.ports.forge.find_prs(&repo.slug, &key::pr(&ticket.id), &linked).await?;
     let replaced =
         |pr: &PrSummary| s.item.former_prs.iter().any(|(number, _)| *number == pr.number);
-    let best = found.iter().filter(|pr| !matches!(pr.state, PrState::Closed(_)) || !replaced(pr));
-    let best = best.max_by_key(|pr| {
+    let mut found: Vec<_> = found
+        .iter()
+        .filter(|pr| !matches!(pr.state, PrState::Closed(_)) || !replaced(pr))
+        .collect();
+    found.sort_by_key(|pr| {
         (pr.state == PrState::Open, matches!(pr.state, PrState::Merged(_)), pr.ours, pr.number)
     });
-    let Some(best) = best else { return Ok(None) };
-    let snapshot = s.read_pr(&PrRef { repo: repo.slug, number: best.number }).await?;
-    s.ensure_sole_pr(&snapshot).await?;
-    Ok(Some(snapshot))
+    while let Some(best) = found.pop() {
+        let snapshot = s.read_pr(&PrRef { repo: repo.slug.clone(), number: best.number }).await?;
+        // Anyone can get a fork's pull request linked, by putting the ticket's id in its title.
+        let trusted = match &snapshot.pr.author {
+            _ if best.ours || !snapshot.pr.from_fork => true,
+            Some(author) if !author.bot => {
+                s.ports.forge.can_write(&repo.slug, &author.login).await?
+            }
+            _ => false,
+        };
+        if trusted {
+            s.ensure_sole_pr(&snapshot).await?;
+            return Ok(Some(snapshot));
+        }
+    }
+    Ok(None)
 }
 
 async fn create_pr(
@@ -259,8 +278,13 @@ async fn create_pr(
             return Ok(Err(report));
         }
     }
-    claim(s, update).await?;
+    let asked = !s.item.setup.claimed || matches!(s.errand, Errand::Event(_));
+    s.admitted = true;
     s.hear_answers().await?;
+    // A person who puts a blocked ticket back means it to stay there.
+    if asked || s.item.blocks.is_empty() {
+        claim(s, update).await?;
+    }
     implement::run(s).await
 }
 
@@ -290,7 +314,7 @@ async fn claim(s: &mut Session<'_>, change: TicketUpdate) -> Result<bool, Fault>
         update(s, &ticket, change, Role::InProgress).await?;
     }
     tell_of_move(s).await?;
-    s.item.setup.claimed = true;
+    (s.item.setup.claimed, s.item.setup.named) = (true, false);
     s.item.ticket.iter_mut().for_each(|ticket| ticket.holder = Some(holder.clone()));
     Ok(needed)
 }

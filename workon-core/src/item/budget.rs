@@ -26,6 +26,8 @@ pub(crate) struct Budgets {
     conflict: Option<(Digest, u32)>,
     /// Reruns asked for on the current head.
     pub reruns: Vec<RerunRecord>,
+    /// Whether a person has bought a flake one more rerun.
+    pub extra_rerun: bool,
     /// A check whose rerun an import says is spent.
     pub imported_rerun: Option<CheckId>,
     /// How often the merge queue has thrown it out.
@@ -60,7 +62,10 @@ impl Budgets {
             Cause::Setup | Cause::Scope | Cause::Merge => {}
             Cause::Reviews => (self.bot_rounds, self.passed_over) = (0, BTreeMap::new()),
             Cause::Conflict => self.conflict = None,
-            Cause::Ci => (self.ci_fixes, self.evictions, self.requeued) = (0, 0, None),
+            Cause::Ci => {
+                (self.ci_fixes, self.evictions, self.requeued) = (0, 0, None);
+                self.extra_rerun = !self.reruns.is_empty();
+            }
             Cause::Spending => (self.runs, self.usd) = (0, 0.0),
             Cause::Failure => self.errors = 0,
         }
@@ -68,7 +73,7 @@ impl Budgets {
 
     pub fn restore_all(&mut self) {
         let Self { restored_at, reruns, .. } = std::mem::take(self);
-        *self = Self { restored_at, reruns, ..Self::default() };
+        *self = Self { extra_rerun: !reruns.is_empty(), restored_at, reruns, ..Self::default() };
     }
 
     pub fn import(&mut self, fixed: bool, rerun: Option<CheckId>) {

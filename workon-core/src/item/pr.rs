@@ -42,6 +42,8 @@ pub(crate) struct Head {
     pub had_checks: bool,
     pub earlier_had_checks: bool,
     pub pending_since: Option<Timestamp>,
+    /// Since when a flake has waited to be run again, or for its rerun to show.
+    pub rerun_awaited_since: Option<Timestamp>,
 }
 
 /// What git said about merging one base tip into one head.
@@ -89,6 +91,7 @@ impl PrRecord {
             had_checks: false,
             earlier_had_checks: old.is_some_and(|old| old.had_checks || old.earlier_had_checks),
             pending_since: None,
+            rerun_awaited_since: None,
         });
         self.red_on_base.clear();
     }

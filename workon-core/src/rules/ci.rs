@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::{
     Timestamp,
-    facts::{Check, CheckSource, Checks, Conclusion, PullRequest, Rollup},
+    facts::{Check, CheckSource, Checks, Conclusion, Rollup, Snapshot},
     id::Sha,
     policy::CiPolicy,
 };
@@ -154,9 +154,9 @@ fn is_own(check: &Check, checks: &Checks, policy: &CiPolicy) -> bool {
 }
 
 /// Whether a commit before the head is known to have had checks that count.
-pub(crate) fn ran_earlier(pr: &PullRequest, policy: &CiPolicy) -> bool {
-    // A rollup cannot say whether its checks were ones that do not count.
-    let all_count = policy.ignore.is_empty() && policy.own_run.is_none();
+pub(crate) fn ran_earlier(Snapshot { pr, checks, .. }: &Snapshot, policy: &CiPolicy) -> bool {
+    // A rollup cannot say whether its checks were ignored, or skipped as this head's are.
+    let all_count = policy.ignore.is_empty() && policy.own_run.is_none() && checks.all.is_empty();
     all_count && pr.commits.iter().any(|it| it.sha != pr.head && it.checks != Rollup::Absent)
 }
 

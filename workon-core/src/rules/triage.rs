@@ -92,6 +92,7 @@ fn need(red: &Red, budgets: &Budgets) -> Need {
 /// The run's attempt tells of a rerun that the store does not know.
 fn is_spent(check: &Check, run: &Run, budgets: &Budgets) -> bool {
     match record(check, budgets) {
+        _ if budgets.extra_rerun => false,
         Some(record) => record.confirmed || run.attempt > record.attempt,
         None => run.attempt > 1 || check.id().is_some() && check.id() == budgets.imported_rerun,
     }

@@ -55,6 +55,15 @@ impl Escalation {
         )
     }
 
+    /// What failed and what is known of it, for the log.
+    pub fn account(&self) -> String {
+        [self.summary.clone()]
+            .into_iter()
+            .chain(self.details.first().cloned())
+            .collect::<Vec<_>>()
+            .join(": ")
+    }
+
     pub fn message(&self, pr: Option<&PrRef>, name: &str) -> String {
         let place = pr.map(|pr| format!(" on {pr}")).unwrap_or_default();
         let opening = format!("**workon needs a person{place}:** {}.", self.summary);
@@ -212,6 +221,11 @@ impl Escalation {
             format!("{} looks flaky, and workon is not allowed to run it again", names(checks));
         Self::new(summary, "Run it again yourself, or give workon write access to Actions.")
             .and(quote(why))
+    }
+
+    pub fn rerun_overdue(checks: &[String], why: &str) -> Self {
+        let summary = format!("{} looks flaky, and {why} within `ci.timeout`", names(checks));
+        Self { answerable: false, ..Self::new(summary, "Run it again yourself.") }
     }
 
     pub fn ci_overdue(verdict: &CiVerdict, timeout: Duration) -> Self {

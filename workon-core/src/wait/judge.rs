@@ -81,7 +81,7 @@ impl Question {
             sha: &self.head,
             required: &snapshot.rules.required_checks,
             first_seen: self.since,
-            checks_expected: ci::ran_earlier(&snapshot.pr, policy) || conflicts == Some(true),
+            checks_expected: ci::ran_earlier(snapshot, policy) || conflicts == Some(true),
             now,
         };
         let (missing, again) = match CiVerdict::of(&snapshot.checks, given, policy) {

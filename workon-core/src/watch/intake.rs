@@ -52,9 +52,12 @@ impl Plan {
         if candidates.is_empty() {
             return;
         }
-        let tickets = self.entries.values().filter_map(|entry| Some(&entry.ticket.as_ref()?.0));
-        let known: HashSet<_> =
-            tickets.chain(&self.shipped).chain(self.projects.load.starting.keys()).collect();
+        let tickets = |torn_down: bool| {
+            let entries = self.entries.values().filter(move |entry| entry.torn_down == torn_down);
+            entries.filter_map(|entry| Some(&entry.ticket.as_ref()?.0))
+        };
+        let ended: HashSet<_> = tickets(true).chain(&self.shipped).cloned().collect();
+        let known: HashSet<_> = tickets(false).chain(self.projects.load.starting.keys()).collect();
         candidates
             .retain(|it| !known.contains(&it.ticket.id) && !self.projects.claims(&it.ticket.id));
         // Urgent first and no priority last, then ENG-9 before ENG-10.
@@ -64,7 +67,17 @@ impl Plan {
 
         let mut room = self.projects.load.room(now);
         for candidate in candidates {
-            let admitted = self.admit(&candidate, &mut room);
+            // Starting again by itself would override whoever closed the pull request.
+            let admitted = match &candidate.ticket {
+                ticket if self.shipped.contains(&ticket.id) => {
+                    Err("its PR is merged; further work needs a new ticket".into())
+                }
+                ticket if ended.contains(&ticket.id) => Err(format!(
+                    "its PR was closed; `workon watch {}` starts a new one",
+                    ticket.key
+                )),
+                _ => self.admit(&candidate, &mut room),
+            };
             let TicketPulse { id, key, .. } = candidate.ticket;
             match admitted {
                 Err(reason) => {
