@@ -2,6 +2,7 @@
 
 use std::{fs, path::Path};
 
+use serde_json::{Value, json};
 use workon_core::{
     Timestamp,
     facts::Signal,
@@ -24,16 +25,37 @@ fn scripts(folder: &str) -> Vec<String> {
 /// A store as the version that wrote `format` left it, with the samples of each format so far.
 async fn store_of_format(format: usize) -> Place {
     let place = Place::new();
-    // An item's JSON belongs to workon-core, so the samples take today's.
-    let json = serde_json::to_string(&item(1)).unwrap();
     for (migration, sample) in
         scripts("migrations").iter().zip(scripts("tests/samples")).take(format)
     {
         place.sql(migration).await;
-        place.sql(&sample.replace("@ITEM@", &json)).await;
+        place.sql(&sample).await;
     }
     place.sql(&format!("UPDATE workon_format SET version = {format}")).await;
     place
+}
+
+/// The item of the first sample, as it was written.
+fn sample_item() -> Value {
+    let sample = &scripts("tests/samples")[0];
+    let json = sample.split('\'').find(|text| text.starts_with('{')).unwrap();
+    serde_json::from_str(json).unwrap()
+}
+
+/// Asserts that every field of `old` is still there. New ones may have joined them.
+fn assert_keeps(new: &Value, old: &Value, path: &str) {
+    match (new, old) {
+        (Value::Object(new), Value::Object(old)) => {
+            for (name, old) in old {
+                let path = format!("{path}.{name}");
+                assert_keeps(new.get(name).unwrap_or_else(|| panic!("{path} is lost")), old, &path);
+            }
+        }
+        (Value::Array(new), Value::Array(old)) if new.len() == old.len() => {
+            new.iter().zip(old).for_each(|(new, old)| assert_keeps(new, old, path));
+        }
+        _ => assert_eq!(new, old, "{path}"),
+    }
 }
 
 #[tokio::test]
@@ -49,7 +71,8 @@ async fn the_samples_of_every_format_survive_the_upgrade() {
         let record = store.find(&alias(1)).await.unwrap().unwrap();
         let (owner, stopped) = (Owner::new("ana"), Some("by hand".to_owned()));
         let control = Control { owner, stopped, resumes: 2, adoptions: 1, may_fix: true };
-        assert_eq!((&record.item, &record.control), (&item(1), &control));
+        assert_eq!(record.control, control);
+        assert_keeps(&json!(record.item), &sample_item(), "item");
         assert_eq!(store.building(&repo).await.unwrap(), std::slice::from_ref(&record));
         assert_eq!(store.log(item(1).id()).await.unwrap()[0].message, "opened");
         let run = &store.runs(None, Timestamp::MIN_UTC).await.unwrap()[0];

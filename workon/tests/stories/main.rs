@@ -18,6 +18,7 @@ mod landing;
 mod notices;
 mod projects;
 mod races;
+mod samples;
 mod setup;
 mod spending;
 mod switches;
