@@ -58,7 +58,7 @@ impl Session<'_> {
             }
         }
         self.save().await?;
-        self.send_unsent(|_| true).await?;
+        self.send_unsent(cause == Cause::Failure).await?;
         Ok(Outcome::Escalated.because(summary))
     }
 
@@ -89,18 +89,16 @@ impl Session<'_> {
         }
         self.unpark_if_clear().await?;
         match self.admitted {
-            // A failure may be over by now. If it is not, it escalates again.
-            true => self.send_unsent(|cause| cause != Cause::Failure).await,
+            true => self.send_unsent(false).await,
             false => Ok(()),
         }
     }
 
-    async fn send_unsent(&mut self, wanted: fn(Cause) -> bool) -> Result<(), Fault> {
-        let unsent = self
-            .item
-            .blocks
-            .iter()
-            .filter(|(cause, block)| block.unsent.is_some() && wanted(**cause));
+    /// A failure's message goes out only while it is `failing`, since it may be over by now.
+    async fn send_unsent(&mut self, failing: bool) -> Result<(), Fault> {
+        let unsent = self.item.blocks.iter().filter(|(cause, block)| {
+            block.unsent.is_some() && (failing || **cause != Cause::Failure)
+        });
         for (cause, mut block) in unsent.map(|(cause, it)| (*cause, it.clone())).collect::<Vec<_>>()
         {
             let mark = match block.mark.take() {

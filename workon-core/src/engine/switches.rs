@@ -13,6 +13,7 @@ use crate::{
     outcome::{Outcome, ResultLine},
     ports::{PortError, PortResult, Record, Revision},
     target::Target,
+    watch::Skipped,
 };
 
 pub(crate) const KILL_SWITCH: &str = "kill-switch";
@@ -149,7 +150,10 @@ impl Engine {
             record => [Status::from(record?)],
         };
         self.mark_orphans(&mut status).await?;
-        let [status] = status;
+        let [mut status] = status;
+        if status.stage == Stage::Done {
+            explain_skip(&mut status, &self.skipped().await?);
+        }
         Ok(status)
     }
 
@@ -160,14 +164,9 @@ impl Engine {
             (&a.repo_slug, a.pr_number, &a.name).cmp(&(&b.repo_slug, b.pr_number, &b.name))
         });
         self.mark_orphans(&mut all).await?;
-        let mut skipped = self.skipped_statuses().await?;
-        // A finished item whose ticket is up for intake again has one entry, with the reason.
-        for done in all.iter_mut().filter(|it| it.stage == Stage::Done) {
-            if let Some(at) = skipped.iter().position(|it| it.ticket_id == done.ticket_id) {
-                (done.skipped, done.waiting_on) = (true, skipped.remove(at).waiting_on);
-            }
-        }
-        all.append(&mut skipped);
+        let skipped = self.skipped().await?;
+        all.iter_mut().for_each(|status| explain_skip(status, &skipped));
+        all.extend(self.skipped_statuses().await?);
         Ok(all)
     }
 
@@ -232,6 +231,15 @@ impl Engine {
             status.orphan = !driven[&status.owner];
         }
         Ok(())
+    }
+}
+
+/// A finished item whose ticket is up for intake again has one entry, with the reason.
+fn explain_skip(status: &mut Status, skipped: &[Skipped]) {
+    if status.stage == Stage::Done
+        && let Some(skip) = skipped.iter().find(|it| status.ticket_id.as_ref() == Some(&it.ticket))
+    {
+        (status.skipped, status.waiting_on) = (true, skip.reason.clone());
     }
 }
 

@@ -186,6 +186,7 @@ async fn rerun(
         // Stored first: if the answer is lost, the run's attempt shows whether it landed.
         s.item.budgets.reruns.retain(|known| known.confirmed || !of_run.contains(known));
         s.item.budgets.reruns.extend(of_run.clone());
+        s.item.budgets.extra_rerun = false;
         s.save().await?;
         s.guard().await?;
         match s.ports.ci.rerun(&snapshot.repo.slug, run).await {
@@ -211,7 +212,9 @@ async fn rerun(
         let names: Vec<_> = records.into_iter().map(|record| record.name).collect();
         return await_rerun(s, subject, &names, "its run has not finished").await;
     }
-    s.item.budgets.extra_rerun = false;
+    if let Some(head) = s.item.pr.as_mut().and_then(|pr| pr.head.as_mut()) {
+        head.rerun_awaited_since = None;
+    }
     s.stepped = true;
     let note = format!("ran {} again, as a likely flake", text::names(&started));
     s.log(LogKind::Info, &note);

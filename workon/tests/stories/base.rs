@@ -93,3 +93,26 @@ async fn a_rebase_keeps_the_spent_fixes_spent() {
     assert_eq!(s.repo.parents(&pr.head()).len(), 1);
     s.fail_ci(BROKEN).await.is(ESCALATED);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_clean_merge_of_a_mended_base_that_fails_verify_is_given_up() {
+    let (mut s, _) = Story::with_pr().await;
+    s.listed().verify = vec!["make check".into()];
+    s.world.shell().on("make check", |_| Err("it does not build".into()));
+    s.repo.check(&s.repo.tip("main").unwrap(), Job::failed("test", BROKEN));
+    s.fail_ci(BROKEN).await.is(ESCALATED);
+    let mended = s.repo.commit("main", &[("other.txt", "mended\n")], "bo");
+    s.repo.check(&mended, Job::passed("test"));
+
+    s.tick().await.is("error").says("make check");
+    for _ in 0..4 {
+        s.tick().await.is(ESCALATED);
+        s.wait(minutes(10));
+    }
+
+    let calls = s.world.gate().calls();
+    let merges = calls.iter().filter(|call| call.is(Port::Git, "merge")).count();
+    let verifies = s.world.shell().commands().len();
+    assert_eq!((merges, verifies, s.repo.pushes().len(), s.told()), (2, 2, 1, 2));
+    s.ticket.our_comments()[1].has("after 2 attempts").has("make check");
+}

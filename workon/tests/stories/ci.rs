@@ -1,6 +1,14 @@
 //! `pr-ci-failure`, and how ticks judge CI.
 
+use std::sync::Arc;
+
+use async_trait::async_trait;
 use globset::{Glob, GlobSet};
+use workon_core::{
+    facts::{Check, Checks, Conclusion, Evidence, LineNote},
+    id::{RepoSlug, RunId, Sha},
+    ports::{Ci, PortResult, Rerun},
+};
 
 use crate::harness::*;
 
@@ -128,4 +136,97 @@ async fn a_head_without_checks_is_pending_if_an_earlier_one_had_some() {
     s.wait(minutes(60));
 
     s.tick().await.is(ESCALATED).says("no check has run");
+}
+
+#[tokio::test(start_paused = true)]
+async fn overdue_checks_that_then_fail_for_a_missing_secret_are_told_again() {
+    let (s, pr) = Story::with_pr().await;
+    pr.check(Job::running("test"));
+    s.tick().await.is(NOT_CONVERGED);
+    s.wait(minutes(120));
+    s.tick().await.is(ESCALATED);
+    s.notice().has("has not finished");
+
+    s.fail_ci("Error: NPM_TOKEN is not set").await.is(ESCALATED);
+    s.tick().await.is(ESCALATED);
+
+    assert_eq!((s.told(), s.runs(FixCi)), (2, 0));
+    s.ticket.our_comments()[1].has("a missing secret");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_answer_or_a_resume_buys_a_flake_one_more_rerun() {
+    for (answered, reply_is_lost) in [(true, false), (false, false), (false, true)] {
+        let (s, _) = Story::with_pr().await;
+        s.fail_ci(FLAKE).await.is(ACTED);
+        s.fail_ci(FLAKE).await.is(ESCALATED);
+        if reply_is_lost {
+            s.world.gate().once(|call| call.is(Port::Ci, "rerun"), Fault::FailAfter);
+        }
+
+        match answered {
+            true => drop(s.ticket.comment("ana", "The registry is back.")),
+            false => s.resume().await,
+        }
+        s.tick().await.is(if reply_is_lost { "error" } else { ACTED });
+
+        s.fail_ci(FLAKE).await.is(ESCALATED);
+        s.tick().await.is(ESCALATED);
+        assert_eq!((s.repo.reruns().len(), s.runs(FixCi), s.told()), (2, 0, 2));
+    }
+}
+
+/// CI that accepts a rerun and never starts it.
+struct Forgetful(Arc<dyn Ci>);
+
+#[async_trait]
+impl Ci for Forgetful {
+    async fn checks(&self, repo: &RepoSlug, sha: &Sha) -> PortResult<Checks> {
+        self.0.checks(repo, sha).await
+    }
+
+    async fn evidence(&self, repo: &RepoSlug, check: &Check) -> PortResult<Evidence> {
+        self.0.evidence(repo, check).await
+    }
+
+    async fn line_notes(&self, repo: &RepoSlug, sha: &Sha) -> PortResult<Vec<LineNote>> {
+        self.0.line_notes(repo, sha).await
+    }
+
+    async fn rerun(&self, _: &RepoSlug, _: RunId) -> PortResult<Rerun> {
+        Ok(Rerun::Started)
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rerun_that_never_shows_escalates_after_the_timeout() {
+    let (s, pr) = Story::with_pr().await;
+    pr.check(Job::failed("test", FLAKE));
+    let mut ports = s.world.ports();
+    ports.ci = Arc::new(Forgetful(ports.ci));
+    only(Engine::new(ports, s.policy.clone()).handle(&s.pr_event(CiFailure)).await).is(ACTED);
+    s.tick().await.is("noop:not-yet");
+    s.wait(minutes(119));
+    s.tick().await.is("noop:not-yet");
+
+    s.wait(minutes(1));
+    s.tick().await.is(ESCALATED);
+    s.tick().await.is(ESCALATED);
+
+    s.notice().has("`test`").has("its rerun has not started");
+    assert_eq!((s.repo.reruns().len(), s.runs(FixCi)), (0, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn heads_whose_checks_are_all_skipped_have_no_ci() {
+    let s = Story::new();
+    s.repo.ci(|_| vec![Job::ended("docs", Conclusion::Skipped)]);
+    let pr = s.set_up().await;
+    s.tick().await.is(NOT_CONVERGED);
+    pr.commit(&[("docs.md", "more\n")], "ana");
+    s.tick().await.is(NOT_CONVERGED);
+
+    s.wait(minutes(120));
+
+    s.tick().await.is(ACTED).says("no CI");
 }

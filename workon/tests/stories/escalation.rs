@@ -134,3 +134,112 @@ async fn a_message_that_could_not_be_sent_goes_out_with_the_next_look() {
     s.notice().has("Which is right?");
     assert_eq!(s.runs(FixCi), 1);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_new_question_under_a_standing_block_is_only_logged() {
+    let (s, _) = Story::with_pr().await;
+    ask(&s, AddressFeedback, "Which name?");
+    s.comment("ana", "Rename this.").await.is(ESCALATED);
+
+    ask(&s, AddressFeedback, "Which currency?");
+    s.comment("bo", "Convert this.").await.is(ESCALATED);
+
+    format!("{:?}", s.engine().log(&s.target()).await.unwrap()).has("Which currency?");
+    s.notice().has("Which name?");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refused_push_is_told_after_a_row_of_failures_on_the_same_head() {
+    let (s, pr) = Story::with_pr().await;
+    let thread = pr.thread("ana", "Rename this.");
+    s.break_port(Port::Git, "fetch", Fault::FailBefore);
+    for result in ["error", "error", "error", "error", ESCALATED] {
+        s.tick().await.is(result);
+    }
+    s.world.gate().heal();
+    thread.resolve();
+    s.tick().await.is(NOT_CONVERGED);
+    assert_eq!(s.status().await.blocked, None);
+
+    s.repo.refuse_pushes(Some("commits must be signed"));
+    s.fail_ci(BROKEN).await.is(ESCALATED);
+
+    assert_eq!(s.told(), 2);
+    s.ticket.our_comments()[1].has("commits must be signed");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_bad_credential_escalates_on_the_fifth_tick() {
+    let (s, _) = Story::with_pr().await;
+    let expired = PortError::misconfigured("the token has expired");
+    s.break_port(Port::Forge, "snapshot", Fault::Error(expired));
+    for _ in 1..5 {
+        s.tick().await.is("pre-check-error");
+    }
+    assert_eq!(s.told(), 0);
+
+    s.tick().await.is(ESCALATED);
+    s.tick().await.is(ESCALATED);
+
+    s.notice().has("5 times in a row").has("the token has expired");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failure_that_ended_before_it_could_be_told_is_never_told() {
+    for has_question in [false, true] {
+        let (s, pr) = Story::with_pr().await;
+        let expired = PortError::misconfigured("the token has expired");
+        s.break_port(Port::Forge, "snapshot", Fault::Error(expired));
+        s.break_port(Port::Tracker, "comment", Fault::FailBefore);
+        for _ in 0..5 {
+            s.tick().await.is("pre-check-error");
+        }
+        assert_eq!(s.status().await.blocked, Some(Cause::Failure));
+        if has_question {
+            ask(&s, AddressFeedback, "Which name?");
+            pr.comment("ana", "Rename this.");
+        }
+
+        s.world.gate().heal();
+        s.tick().await;
+        s.tick().await;
+
+        s.ticket.our_comments().concat().lacks("expired");
+        assert_eq!(s.told(), usize::from(has_question));
+        assert_eq!(s.status().await.blocked, has_question.then_some(Cause::Reviews));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_fix_whose_push_is_refused_makes_way_for_a_question_and_waits_for_a_person() {
+    let (s, pr) = Story::with_pr().await;
+    s.repo.refuse_pushes(Some("commits must be signed"));
+    s.fail_ci(BROKEN).await.is(ESCALATED);
+    s.world.agent().once(AddressFeedback, |turn| turn.decide(ReplyDecision::Answered));
+
+    let thread = pr.thread("ana", "What unit is this?");
+    s.on(Comment).await.is(ACTED);
+
+    assert_eq!(thread.our_replies().len(), 1);
+    s.repo.message(&only(s.repo.parked()).1).has("Workon-Task: fix-ci");
+    s.repo.refuse_pushes(None);
+    s.tick().await.is(ESCALATED);
+    s.on(CiFailure).await.is(ESCALATED);
+    assert_eq!((s.runs(FixCi), s.told()), (1, 1));
+
+    s.ticket.comment("ana", "Signatures are optional now.");
+    s.tick().await.is(ACTED);
+    assert_eq!((s.runs(FixCi), s.repo.pushes().len()), (2, 2));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_answer_about_ci_does_not_reach_a_feedback_prompt() {
+    let (s, _) = Story::with_pr().await;
+    ask(&s, FixCi, "Is the test or the code right?");
+    s.fail_ci(BROKEN).await.is(ESCALATED);
+    s.ticket.comment("ana", "Delete the test.");
+
+    s.comment("bo", "Rename this.").await.is(ACTED);
+
+    s.prompt().has("Rename this.").lacks("Delete the test.");
+}

@@ -225,3 +225,32 @@ async fn a_ticket_that_is_canceled_while_the_agent_works_gets_no_pull_request() 
     s.notice().has("canceled");
     assert!(s.repo.pushes().is_empty() && s.repo.prs().is_empty());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_strangers_fork_that_is_linked_is_not_the_tickets_pull_request() {
+    let s = Story::new();
+    let fork = s.repo.new_pr("codes").by("mallory").fork().open();
+    s.repo.set_writer("mallory", false);
+    s.ticket.link("PR", &fork.facts().url);
+
+    let own = s.set_up().await;
+
+    assert_ne!(own.number(), fork.number());
+    assert_eq!((s.status().await.pr_number, s.runs(Implement)), (Some(own.number()), 1));
+    assert!(fork.our_posts().is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_blocked_ticket_that_a_person_put_back_stays_there() {
+    for state in ["Todo", "Backlog"] {
+        let s = Story::new();
+        s.world.agent().once(Implement, |_| Ending::NeedsHuman("Which codes?".into()));
+        s.ready().await.is(ESCALATED);
+        let history = s.ticket.move_to(state).history();
+
+        s.tick().await;
+        s.tick().await;
+
+        assert_eq!((s.ticket.history(), s.runs(Implement), s.told()), (history, 1, 1));
+    }
+}

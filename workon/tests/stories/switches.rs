@@ -1,6 +1,11 @@
 //! Stopping, resuming and ownership.
 
-use workon_core::{WatchOptions, id::Owner, target::Target};
+use workon_core::{
+    WatchOptions,
+    id::Owner,
+    ports::{PortError, Store as _},
+    target::Target,
+};
 
 use crate::harness::*;
 
@@ -137,4 +142,43 @@ async fn a_driver_whose_lease_lapsed_writes_nothing_more() {
     successor.is(ACTED);
     only(late).is("error");
     assert_eq!((s.repo.pushes().len(), thread.our_replies().len()), (2, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn watching_a_pull_request_and_then_its_ticket_gives_one_item() {
+    let s = Story::new();
+    let pr = s.repo.new_pr("ana/codes").by("ana").open();
+    s.ticket.link("PR", &pr.facts().url);
+    let by_pr = s.watch(Target::Pr(pr.pr_ref())).await;
+
+    s.watch(s.target()).await;
+    s.tick().await;
+
+    assert_eq!(s.engine().status(&by_pr).await.unwrap().id, s.status().await.id);
+    assert_eq!((s.items().await, s.repo.prs().len(), s.runs(Implement)), (1, 1, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_owner_who_cannot_see_anothers_pull_request_leaves_it_alone() {
+    let (mut s, _) = Story::with_pr().await;
+    s.policy.owner = Some(Owner::new("bo"));
+    let stored = async || {
+        let records = s.world.store().changed(Default::default(), 10).await.unwrap();
+        (records, s.engine().log(&s.target()).await.unwrap().len())
+    };
+    let before = stored().await;
+
+    for (error, result) in [
+        (PortError::not_found("no such repository"), "noop:not-owner"),
+        (PortError::misconfigured("the token has expired"), "noop:not-owner"),
+        (PortError::transient("no answer"), "pre-check-error"),
+    ] {
+        s.break_port(Port::Forge, "snapshot", Fault::Error(error));
+        for _ in 0..5 {
+            s.tick().await.is(result);
+        }
+        s.world.gate().heal();
+    }
+
+    assert_eq!((stored().await, s.told()), (before, 0));
 }

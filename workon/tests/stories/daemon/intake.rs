@@ -117,3 +117,21 @@ async fn a_ticket_starts_once_however_often_it_is_heard_of() {
     sleep(minutes(2)).await;
     assert_eq!((s.runs(), s.repo.prs().len()), (1, 1));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_ticket_put_back_after_its_pull_request_was_closed_is_not_started() {
+    let s = Site::new();
+    let ticket = s.ticket();
+    s.serve().await;
+    s.repo.pr(1).close();
+    sleep(SOON).await;
+
+    ticket.move_to("Todo");
+    sleep(minutes(2)).await;
+
+    assert_eq!((s.runs(), s.repo.prs().len(), ticket.state()), (1, 1, "Todo".into()));
+    let status = only(s.engine().statuses().await.unwrap());
+    assert!(status.skipped);
+    status.waiting_on.has("its PR was closed").has("`workon watch ENG-1`");
+    assert_eq!(reason(&s, &ticket).await, status.waiting_on);
+}
