@@ -44,7 +44,7 @@ pub(super) struct Work {
     pub to_park: bool,
     repo: Option<RepoSlug>,
     takes_room: bool,
-    has_pr: bool,
+    pub has_pr: bool,
     building_until: Option<Timestamp>,
 }
 

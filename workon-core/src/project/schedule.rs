@@ -105,7 +105,7 @@ fn turns(graph: &Graph<'_>, load: &Load) -> impl Iterator<Item = (bool, Turn)> {
     queued.sort_by_cached_key(|&(id, work)| {
         let node = work.ticket.as_ref().and_then(|ticket| graph.find(ticket));
         let priority = node.map_or(0, |at| graph.nodes[at].ticket.priority);
-        (priority.wrapping_sub(1), work.key().map(by_number), id)
+        (!work.has_pr, priority.wrapping_sub(1), work.key().map(by_number), id)
     });
     let begun = queued.into_iter().map(|(id, work)| {
         let place = index.injected.iter().position(|injection| match injection {

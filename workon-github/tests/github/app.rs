@@ -100,13 +100,19 @@ async fn a_new_token_gets_time_and_a_revoked_one_is_replaced_once() {
 }
 
 #[test]
-fn a_useless_credential_is_refused_unquoted() {
+fn a_useless_key_is_refused_unquoted() {
     let app = Credential::App { id: "42".into(), private_key: "hunter2".into() };
-    for credential in [app, Credential::Token(" \n".into())] {
-        assert!(!format!("{credential:?}").contains("hunter2"));
-        let clock = Arc::<Millis>::default();
-        let error =
-            GitHub::new("http://127.0.0.1", credential, clock, <_>::default()).err().unwrap();
-        assert!(error.kind == ErrorKind::Misconfigured && !error.message.contains("hunter2"));
-    }
+    assert!(!format!("{app:?}").contains("hunter2"));
+    let clock = Arc::<Millis>::default();
+    let error = GitHub::new("http://127.0.0.1", app, clock, <_>::default()).err().unwrap();
+    assert!(error.kind == ErrorKind::Misconfigured && !error.message.contains("hunter2"));
+}
+
+#[tokio::test]
+async fn without_a_token_a_call_names_the_remedy_and_sends_nothing() {
+    let (blank, clock) = (Credential::Token(" \n".into()), Arc::<Millis>::default());
+    let github = GitHub::new("http://127.0.0.1", blank, clock, <_>::default()).unwrap();
+    let error = github.repo(&"acme/shop".parse().unwrap()).await.unwrap_err();
+    assert!(error.kind == ErrorKind::Misconfigured && error.message.contains("GH_TOKEN"));
+    assert_eq!(github.usage()[0].1.requests, 0);
 }

@@ -29,7 +29,9 @@ const GIT_SECTIONS: [&str; 6] = ["http", "url", "filter", "safe", "user", "init"
 /// A setting that is named like a credential, or a URL with a user in it.
 static CREDENTIAL: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r#"(?xi-u) (?: token|password|passphrase|secret|api_?key|_auth|authident|header )
-        ["']? [\ \t]* (?: [=:>] | \ " ) | authorization | https?://[!-.0-~]*@"#;
+        ["']? [\ \t]* (?: [=:>] | \ " ) | authorization | https?://[!-.0-~]*@
+        | \bBUNDLE_\w+__(?:com|org|net|io|dev) \b | \bBUNDLE_\w+:\ +"?[\w.%@-]+:[!-.0-~]
+        | (?: \buser | -u ) [\ \t=:]+ "? [\w.%@-]+ : [!-.0-~]"#;
     Regex::new(pattern).expect("a valid pattern")
 });
 
@@ -127,6 +129,9 @@ mod tests {
             ("\"//host/:_auth\" \"made-up\"", true),
             ("<password>made-up</password>", true),
             ("Environment=LINEAR_API_KEY=made-up", true),
+            ("BUNDLE_GEMS__EXAMPLE__COM: \"made:up\"", true),
+            ("user = \"made:up\"", true),
+            ("BUNDLE_PATH: \"vendor/bundle\"", false),
             ("helper = !gh auth git-credential", false),
             ("[url \"ssh://git@host/\"]\ninsteadOf = https://host/", false),
             ("@acme:registry=https://host/@acme", false),

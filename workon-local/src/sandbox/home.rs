@@ -17,7 +17,8 @@ const IN_HOME: &str = ".cargo .rustup .nvm .fnm .volta .nodenv .n .bun .deno .ya
     .tool-versions .nvmrc .node-version .python-version .ruby-version .editorconfig .asdfrc \
     .gitignore .gitignore_global rust-toolchain.toml rustfmt.toml .rustfmt.toml package.json \
     node_modules";
-const IN_DATA: &str = "mise fnm pnpm pipx gem uv/python uv/tools pypoetry/venv claude";
+const IN_DATA: &str =
+    "mise fnm pnpm pipx gem/ruby gem/specs uv/python uv/tools pypoetry/venv claude";
 const IN_CONFIG: &str = "git/ignore git/attributes rustfmt";
 
 /// What an installed program needs from beside its `bin` folder.

@@ -33,6 +33,7 @@ const HOME_SECRETS: &[&str] = &[
     ".git-credentials",
     ".git-credential-cache",
     ".gcm",
+    ".rye/credentials",
     ".local/share/keyrings",
 ];
 

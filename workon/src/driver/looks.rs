@@ -48,9 +48,16 @@ impl Driver {
         };
         let mut job = Job { item: item.clone(), look: look.clone() };
         job.look.ticket_unchanged &= feeds.tracker.is_some();
+        let key = uuid::Uuid::new_v4().to_string();
         let answer = tokio::select! {
-            () = look.interrupt.cancelled() => None,
-            answer = send(engine, &**queue, node, &job) => answer,
+            () = look.interrupt.cancelled() => {
+                // A poller that is only stopping leaves the other nodes' agents running.
+                if engine.shutting_down().now_or_never().is_none() {
+                    put_answers(engine, [(interruption(&key), Some(String::new()))]).await.ok();
+                }
+                None
+            }
+            answer = send(engine, &**queue, node, key.clone(), &job) => answer,
         };
         let report = answer.unwrap_or_else(|| {
             let lost = Noop::Busy.because(format!("node {node} gave no answer"));
@@ -62,8 +69,14 @@ impl Driver {
     }
 }
 
-async fn send(engine: &Engine, queue: &dyn JobQueue, node: &NodeId, job: &Job) -> Option<Report> {
-    let (clock, key) = (&engine.ports().clock, uuid::Uuid::new_v4().to_string());
+async fn send(
+    engine: &Engine,
+    queue: &dyn JobQueue,
+    node: &NodeId,
+    key: String,
+    job: &Job,
+) -> Option<Report> {
+    let clock = &engine.ports().clock;
     queue.add(node, &key, serde_json::json!(job).to_string()).await.ok()?;
     let (mut pause, mut trusted_until) = (QUICKEST, clock.now() + DOUBT_EVERY);
     loop {
@@ -131,7 +144,21 @@ pub(super) async fn take(engine: &Engine, queue: &dyn JobQueue) {
 
 async fn answer(engine: Engine, key: String, text: String) {
     let Ok(Job { item, look }) = serde_json::from_str(&text) else { return };
-    if let Ok(report) = engine.look_as_sent(&item, &look).await {
+    let heed = async {
+        let (ports, kind, name) = (engine.ports(), answers(&engine), interruption(&key));
+        loop {
+            ports.clock.sleep(RETRY).await;
+            if let Ok(Some(_)) = ports.store.document(&kind, &name).await {
+                put_answers(&engine, [(name.clone(), None)]).await.ok();
+                look.interrupt.cancel();
+            }
+        }
+    };
+    let result = tokio::select! {
+        result = engine.look_as_sent(&item, &look) => result,
+        never = heed => never,
+    };
+    if let Ok(report) = result {
         put_answers(&engine, [(key, Some(serde_json::json!(report).to_string()))]).await.ok();
     }
 }
@@ -151,6 +178,11 @@ async fn put_answers(
     let write = |(key, body)| DocumentWrite { key, body, expect: Expect::Any };
     let writes: Vec<_> = changes.into_iter().map(write).collect();
     engine.ports().store.put_documents(&answers(engine), &writes).await
+}
+
+/// The key under which the poller asks a node to end a look.
+fn interruption(key: &str) -> String {
+    format!("end/{key}")
 }
 
 fn answers(engine: &Engine) -> String {

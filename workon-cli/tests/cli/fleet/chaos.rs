@@ -52,10 +52,10 @@ fn no_failure_repeats_or_loses_anything() {
     let tickets = env::var("WORKON_FLEET_TICKETS").map_or(24, |it| it.parse().unwrap());
     let fleet = Fleet::new();
     let (rig, world) = (&fleet.rig, &fleet.rig.world);
-    rig.agent_on("implement", AGENT).configure(&format!(
-        r#"repo = [{{ slug = "acme/shop", teams = ["ENG"], max_open_prs = 30, max_builds = 30 }}]
-        review = {{ draft = false, label = "", invite = [], quiet = "1h" }}"#
-    ));
+    rig.agent_on("implement", AGENT).configure(
+        r#"repo = [{ slug = "acme/shop", teams = ["ENG"], max_open_prs = 30, max_builds = 30 }]
+        review = { draft = false, label = "", invite = [], quiet = "1h" }"#,
+    );
     // The story packs many hours of a team's work into minutes.
     for service in [Service::Rest, Service::GraphQl, Service::Linear] {
         rig.server.traffic().set_quota(service, 1_000_000);

@@ -192,6 +192,8 @@ impl Reviewer<'_> {
         };
 
         let tickets = self.file(&graph, stage, &unposted.gaps).await?;
+        let is_done = |id| graph.find(id).is_some_and(|at| graph.nodes[at].released);
+        let leaves_no_work = tickets.iter().all(is_done);
         let message = words::reviewed(stage.milestone, outcome.health, tickets.len());
         engine
             .projects_port()?
@@ -202,7 +204,7 @@ impl Reviewer<'_> {
             .sync(&mut portfolio.clone(), Reading::of(Wanted { tickets, ..Wanted::default() }))
             .await?;
         let what = Digest::of([self.milestone.as_str(), &outcome.reference()]);
-        if outcome.health == Health::AtRisk && unposted.gaps.is_empty() {
+        if outcome.health == Health::AtRisk && leaves_no_work {
             engine.say(self.project, &what, None, LogKind::Block, &message).await?;
         } else {
             engine.log_project(self.project, LogKind::Info, &message, Some(&what)).await?;
@@ -257,7 +259,15 @@ impl Reviewer<'_> {
 /// The repository that most of a milestone's tickets go to, and one of those tickets.
 fn home<'a>(graph: &Graph<'a>, stage: &Stage<'_>) -> PortResult<(RepoPolicy, &'a ProjectTicket)> {
     let mut repos = BTreeMap::<_, Vec<_>>::new();
-    for &at in &stage.members {
+    // People may have done all of a milestone, in teams that have no repository.
+    let is_routed = |at: &usize| matches!(graph.route(*at), Route::To(_));
+    let voters: Vec<_> = match stage.members.iter().any(is_routed) {
+        true => stage.members.clone(),
+        false => {
+            (0..graph.nodes.len()).filter(|&at| graph.nodes[at].is_in(stage.project)).collect()
+        }
+    };
+    for at in voters {
         if let Route::To(slug) = graph.route(at) {
             repos.entry(slug).or_default().push(graph.nodes[at].ticket);
         }

@@ -75,7 +75,13 @@ impl Story {
 
     async fn log(&self) -> Vec<String> {
         let store = self.world.ports().store;
-        store.log(&self.status().await.id).await.unwrap().iter().map(ToString::to_string).collect()
+        store
+            .log(&self.status().await.id)
+            .await
+            .expect("a log")
+            .iter()
+            .map(ToString::to_string)
+            .collect()
     }
 }
 
