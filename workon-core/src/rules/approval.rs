@@ -73,8 +73,13 @@ pub(crate) fn go_ahead_on(ticket: &Ticket, policy: &ReviewPolicy) -> Option<Time
     let operator = policy.operator_linear.as_ref().unwrap_or(&policy.operator);
     let go_aheads = ticket.comments.iter().filter(|comment| match &comment.voice {
         Voice::Member(name) => {
-            comment.aliases.iter().chain([name]).any(|name| same_name(name, operator))
-                && is_go_ahead(&comment.body)
+            // Anyone can take any name, even one that looks like the operator's email address.
+            let email = comment.aliases.iter().rfind(|it| it.contains('@'));
+            let is_operator = match operator.contains('@') {
+                true => email.is_some_and(|it| same_name(it, operator)),
+                false => comment.aliases.iter().chain([name]).any(|it| same_name(it, operator)),
+            };
+            is_operator && is_go_ahead(&comment.body)
         }
         Voice::Ours | Voice::Outsider => false,
     });
@@ -231,7 +236,10 @@ impl<'a> Judge<'a> {
         for post in &conversation.comments {
             if let Some(asked) = self.engagements.iter().find(|it| it.post.id == post.id) {
                 let about_this_head = *current.insert(is_current(asked));
-                let thumbs = post.thumbs_up.iter().filter(|(by, _)| self.is_operator(by));
+                // A writer can edit a comment that already has a +1 into an engagement.
+                let thumbs = post.thumbs_up.iter().filter(|(by, at)| {
+                    self.is_operator(by) && post.edited_at.is_none_or(|edited| edited < *at)
+                });
                 signs.extend(thumbs.map(|&(_, at)| {
                     nod(format!("+1 {} {at}", post.id), at, Proof::Answer(about_this_head))
                 }));

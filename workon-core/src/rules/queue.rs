@@ -18,7 +18,9 @@ pub(crate) fn follow(item: &mut Item, snapshot: &Snapshot) {
         if review.spent.insert(happening.id.clone()) {
             let (at, evicted) = (Some(happening.at), removal.cause == RemovalCause::Evicted);
             // A push takes a pull request out of the queue, and says nothing against the new head.
-            let of_earlier_head = made > at || moved && (made == at || !evicted);
+            // The commit's date is its author's word, so it counts only for a head that is new here.
+            let known = review.subject.is_some() && !moved;
+            let of_earlier_head = !known && made > at || moved && (made == at || !evicted);
             item.budgets.evictions += u32::from(evicted);
             item.budgets.dequeued = (!of_earlier_head).then(|| head.clone());
         }

@@ -42,7 +42,15 @@ pub(crate) fn follow(item: &mut Item, sight: Sight<'_>) -> Approvals {
     while let Some(next) = record.stage.next(policy.mode, |when| holds(when, &record))
         && next <= Stage::ReadyForMerge
     {
-        if next < record.stage {
+        // A stranger's objection fails the gates, but must not make workon ask everyone again.
+        let was_approved = matches!(
+            record.stage,
+            Stage::PrivateReviewApproved | Stage::PublicReviewApproved | Stage::ReadyForMerge
+        );
+        let by_strangers = approvals.operator
+            && !approvals.objectors.is_empty()
+            && approvals.objectors.iter().all(|(by, writer)| !writer && !by.bot);
+        if next < record.stage && !(was_approved && by_strangers) {
             record.start_over(round.map(|post| post.id));
         }
         record.stage = next;

@@ -70,7 +70,7 @@ struct Entry {
     /// When something said that it is worth a read.
     woken: Option<Timestamp>,
     /// The tally that last did, which would say nothing new a second time.
-    woken_by: Option<Tally>,
+    woken_by: Option<(Tally, Timestamp)>,
     busy: bool,
     failures: u32,
     not_before: Option<Timestamp>,
@@ -197,7 +197,10 @@ impl Board {
         for (number, tally) in result.unwrap_or_default() {
             for id in repo.on(number) {
                 let Some(entry) = self.entries.get_mut(&id) else { continue };
-                entry.woken_by.take_if(|before| *before != tally);
+                // The read that it brought may have lagged behind it.
+                entry.woken_by.take_if(|(before, at)| {
+                    *before != tally || now >= *at + Duration::from_secs(300)
+                });
                 if !entry.is_woken_by(&tally) {
                     continue;
                 }
@@ -207,7 +210,7 @@ impl Board {
             }
         }
         for (id, tally) in worth_reading {
-            self.edit(&id, |entry| (entry.woken, entry.woken_by) = (Some(now), Some(tally)));
+            self.edit(&id, |entry| (entry.woken, entry.woken_by) = (Some(now), Some((tally, now))));
         }
     }
 

@@ -149,7 +149,7 @@ impl Waits {
         }
     }
 
-    async fn all(&self) -> PortResult<Vec<Wait>> {
+    pub(super) async fn all(&self) -> PortResult<Vec<Wait>> {
         let stored = self.engine.records::<Wait>(KIND, &mut Revision::default()).await?;
         let ours = stored.into_iter().map(|it| it.value).filter(|wait| self.is_ours(wait));
         // One that changes between two pages comes twice, the newer last.

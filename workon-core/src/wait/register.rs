@@ -154,6 +154,17 @@ impl Waits {
     /// Stores a new wait, or renews its live twin. Gives the id, and whether it is the twin's.
     async fn keep(&self, mut new: Wait) -> Result<(WaitId, bool), Refused> {
         let what = new.id.live_key().to_owned();
+        // A twin that has ended and is still to be delivered would otherwise wake the caller twice.
+        if let State::Ended { verdict, .. } = &new.state {
+            let is_twin = |it: &Wait| {
+                it.id.live_key() == what
+                    && it.message().is_some()
+                    && matches!(&it.state, State::Ended { verdict: old, .. } if old == verdict)
+            };
+            if let Some(twin) = self.all().await?.into_iter().find(is_twin) {
+                return Ok((twin.id, true));
+            }
+        }
         for nth in 0..MAX_RACES {
             let twin = self.engine.record::<Wait>(KIND, &what).await?;
             let mut wait = twin.as_ref().map_or(&new, |twin| &twin.value).clone();
