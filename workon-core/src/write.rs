@@ -43,7 +43,7 @@ pub(crate) enum Write {
         comment: CommentId,
         reaction: Reaction,
     },
-    /// Skipped if something is open in the thread.
+    /// Skipped if the thread is resolved, or something is open in it.
     Resolve(ThreadId),
     Label(String),
     TicketComment {
@@ -75,7 +75,7 @@ pub(crate) mod key {
         WriteKey::new(format!("engaged {} {}", place(snapshot), previous.map_or(0, |it| it.id.0)))
     }
 
-    pub fn converged(snapshot: &Snapshot, change: &Sha) -> WriteKey {
+    pub fn converged(snapshot: &Snapshot, change: &str) -> WriteKey {
         WriteKey::new(format!("converged {} {change}", place(snapshot)))
     }
 
@@ -202,7 +202,12 @@ impl Session<'_> {
                 let snapshot = self.snapshot().await?;
                 let in_it =
                     |place: &Place| matches!(place, Place::Thread { id, .. } if id == thread);
-                self.open_feedback(&snapshot).await?.iter().any(|open| in_it(&open.asked.place))
+                snapshot.conversation.threads.iter().any(|it| it.id == *thread && it.resolved)
+                    || self
+                        .open_feedback(&snapshot)
+                        .await?
+                        .iter()
+                        .any(|open| in_it(&open.asked.place))
             }
             _ => false,
         })

@@ -65,6 +65,14 @@ pub(crate) async fn start(s: &mut Session<'_>, job: Job, brief: Option<Brief>) -
 /// Carries on with a job that was interrupted or held, if there is one with anything to keep.
 pub(crate) async fn carry_on(s: &mut Session<'_>) -> Result<Option<Report>, Fault> {
     let Some(job) = s.item.job.clone() else { return Ok(None) };
+    // Its `verify` has failed already, and is not worth running again until a repair is affordable.
+    if matches!(job.stage, JobStage::Verifying(_))
+        && s.item.blocks.contains_key(&Cause::Spending)
+        && !matches!(job.work, Work::Sync { .. })
+        && let Some(report) = clear_to_run(s, job.work.cause()).await?
+    {
+        return Ok(Some(report));
+    }
     moving::move_in(s).await?;
     let usable = match &job.stage {
         JobStage::Running => false,

@@ -1,6 +1,6 @@
 //! Items in detail, for those who show them to a person.
 
-use super::{Engine, Refusal};
+use super::{Engine, Refusal, switches::explain_skip};
 use crate::{
     item::{Detail, Party, Status},
     ports::PortResult,
@@ -22,6 +22,8 @@ impl Engine {
     pub async fn details(&self) -> PortResult<Vec<Detail>> {
         let mut all = self.collect(|record| Detail { glance: None, ..record.into() }).await?;
         self.mark_orphans(Vec::from_iter(all.iter_mut().map(|it| &mut it.status))).await?;
+        let skipped = self.skipped().await?;
+        all.iter_mut().for_each(|it| explain_skip(&mut it.status, &skipped));
         all.extend(self.skipped_statuses().await?.into_iter().map(unstarted));
         Ok(all)
     }

@@ -235,7 +235,7 @@ impl Engine {
 }
 
 /// A finished item whose ticket is up for intake again has one entry, with the reason.
-fn explain_skip(status: &mut Status, skipped: &[Skipped]) {
+pub(super) fn explain_skip(status: &mut Status, skipped: &[Skipped]) {
     if status.stage == Stage::Done
         && let Some(skip) = skipped.iter().find(|it| status.ticket_id.as_ref() == Some(&it.ticket))
     {

@@ -5,7 +5,8 @@ use crate::{
     engine::{Handled, Session},
     log::LogKind,
     outcome::Outcome,
-    rules::reviewers,
+    policy::Strategy,
+    rules::{reviewers, trailers},
     text,
     write::key,
 };
@@ -13,7 +14,10 @@ use crate::{
 pub(crate) async fn run(s: &mut Session<'_>, scene: &Scene) -> Handled {
     let snapshot = &scene.snapshot;
     let reviewers = reviewers::of(snapshot, &s.policy.review);
-    let key = key::converged(snapshot, s.item.head().map_or(&snapshot.pr.head, |it| &it.change));
+    let rebased = (s.policy.base.strategy == Strategy::Rebase)
+        .then(|| trailers::last_job(&snapshot.pr.commits));
+    let change = s.item.head().map_or(&snapshot.pr.head, |it| &it.change);
+    let key = key::converged(snapshot, &rebased.flatten().unwrap_or_else(|| change.to_string()));
     // A pull request alone is its own notice board, and a comment there would only be noise.
     if s.item.ticket.is_some() {
         let message = text::ticket::converged(&snapshot.pr, &scene.ci, &reviewers);

@@ -80,6 +80,13 @@ pub(crate) fn count_jobs(commits: &[Commit], counts: impl Fn(&Trailers) -> bool)
     jobs.collect::<BTreeSet<_>>().len().try_into().unwrap_or(u32::MAX)
 }
 
+/// Names the last change to a branch that has only workon's commits, in a way that outlasts a rebase.
+pub(crate) fn last_job(commits: &[Commit]) -> Option<String> {
+    let all: Vec<_> =
+        commits.iter().map(|commit| Trailers::read(&commit.message)).collect::<Option<_>>()?;
+    Some(all.iter().rfind(|job| job.purpose != Purpose::MergeBase)?.lines().join(" "))
+}
+
 /// Looks through workon's clean base merges for the head that last changed the pull request.
 ///
 /// `known` is an earlier head and its answer, which may have come through a rebase.

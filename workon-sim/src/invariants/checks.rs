@@ -146,9 +146,10 @@ impl Case<'_> {
             match message {
                 Message::Merged | Message::Closed => (message, None, state, None),
                 Message::Converged => (message, head.map(|head| self.change(head)), None, None),
-                // The same words are news after an answer, or about another head or more feedback.
+                // The same words are news after an answer, or about another head, conflict or feedback.
                 Message::Paused | Message::Escalation(_) => {
-                    let problem = (truth.answers, &truth.ran_on, pr.map(|pr| &pr.unanswered));
+                    let problem =
+                        (truth.answers, &truth.ran_on, &truth.ran_for, pr.map(|pr| &pr.unanswered));
                     (message, head, None, Some(problem))
                 }
             }

@@ -21,7 +21,12 @@ pub(super) struct Truth {
     pub answers: usize,
     /// The head that the agent last set out from, which people may have pushed over since.
     pub ran_on: Option<Sha>,
+    /// What that run was about, which may have changed before anyone was told of it.
+    pub ran_for: Errand,
 }
+
+/// The base tip that a run was merging, and the feedback that was open.
+pub(super) type Errand = (Option<Sha>, Vec<String>);
 
 /// The ticket's newest pull request.
 pub(super) struct PrTruth {
@@ -46,6 +51,7 @@ impl Truth {
             pr: prs.last().map(|pr| PrTruth::of(state, pr)),
             live_prs: prs.iter().filter(|pr| !matches!(pr.state, PrState::Closed(_))).count(),
             ran_on: None,
+            ran_for: Errand::default(),
             ticket_state: ticket.state.name.clone(),
             answers: notes.filter(|it| !it.keyed && state.members.contains(&it.author)).count(),
         }

@@ -11,7 +11,11 @@ use workon_core::{
     id::{Branch, Sha},
 };
 
-use super::{End, Invariant, SECRET, Violation, checks::Case, truth::Truth};
+use super::{
+    End, Invariant, SECRET, Violation,
+    checks::Case,
+    truth::{Errand, Truth},
+};
 use crate::{
     Call, Port, Process, PushRecord, World,
     history::Setting,
@@ -40,6 +44,7 @@ pub(super) struct Journal {
     /// How many writes there were to anything but the store.
     writes: usize,
     ran_on: Option<Sha>,
+    ran_for: Errand,
     notes_seen: usize,
     pushes_seen: usize,
 }
@@ -79,6 +84,7 @@ impl Witness {
             observed: HashMap::new(),
             writes: 0,
             ran_on: None,
+            ran_for: Errand::default(),
             notes_seen: 0,
             pushes_seen: 0,
         }));
@@ -153,7 +159,11 @@ impl Journal {
             if call.is_remote() || call.port == Port::Agent {
                 let state = world.state();
                 let effect = self.effect(&state, call);
-                let truth = Truth { ran_on: self.ran_on.clone(), ..Truth::of(&state) };
+                let truth = Truth {
+                    ran_on: self.ran_on.clone(),
+                    ran_for: self.ran_for.clone(),
+                    ..Truth::of(&state)
+                };
                 self.moments.push(Moment { call, lease, effect, truth });
             }
         }
@@ -177,6 +187,10 @@ impl Journal {
             Port::Agent => {
                 let pr = state.repos[0].prs.last().zip(self.observed.get(&call.process));
                 self.ran_on = pr.and_then(|(pr, observed)| observed.get(&pr.branch)).cloned();
+                let merges = state.disk.worktrees.values().any(|it| it.merging.is_some());
+                let base = pr.and_then(|(pr, observed)| observed.get(&pr.base)).filter(|_| merges);
+                let open = Truth::of(state).pr.map(|pr| pr.unanswered).unwrap_or_default();
+                self.ran_for = (base.cloned(), open);
                 let before = self.work.len();
                 for worktree in state.disk.worktrees.values() {
                     // The agent may have committed, so the last commit's changes count too.

@@ -1,7 +1,14 @@
 //! The smallest histories that once broke an invariant, or were once said to.
 
 use workon_core::ports::TaskKind::*;
-use workon_sim::history::{Behaviour::*, Build::*, Deed::*, Delivery::*, History, Played, Step::*};
+use workon_sim::{
+    Fault::CrashAfter,
+    Port,
+    history::{
+        Author::Bot, BaseMove, Behaviour::*, Build::*, Deed::*, Delivery::*, History, Place::*,
+        Played, Setting, Step::*,
+    },
+};
 
 use super::play;
 
@@ -24,4 +31,30 @@ fn a_head_pushed_during_a_failed_fix_gets_a_fix_and_a_message_of_its_own() {
         holds(&History::of([Tick, Do(Push(Red), Once), Agent(Idle, 2), Meanwhile(Push(Red))]));
     assert_eq!(played.world.agent().kinds(), [Implement, FixCi, FixCi]);
     assert_eq!(played.world.tickets()[0].our_comments().len(), 2);
+}
+
+#[test]
+fn work_that_fails_verify_rests_while_no_repair_is_affordable() {
+    let setting = Setting { verify: true, frugal: true, ..Setting::default() };
+    let steps = [Tick, Agent(Crashes, 2), Agent(Sloppy, 1), Do(Push(Red), Once), Agent(Useless, 1)];
+    holds(&History { setting, ..History::of(steps) });
+}
+
+#[test]
+fn a_thread_is_not_resolved_again_after_a_crash() {
+    let (first, second) = (Do(Remark(Bot, LateThread), Once), Do(Remark(Bot, Thread(0)), Once));
+    holds(&History::of([Tick, WriteFault(Port::Forge, 1, CrashAfter), first, second]));
+}
+
+#[test]
+fn a_clean_rebase_does_not_converge_again_in_a_new_store() {
+    let setting = Setting { up_to_date: true, rebase: true, ..Setting::default() };
+    let steps = [Tick, Do(Base(BaseMove::Clean), Once), Rest, DeleteStore];
+    holds(&History { setting, ..History::of(steps) });
+}
+
+#[test]
+fn a_different_conflict_is_news_to_a_new_machine() {
+    let conflict = |delivery| Do(Base(BaseMove::Conflicting), delivery);
+    holds(&History::of([Tick, Agent(NeedsHuman, 3), conflict(Twice), conflict(Once), NewMachine]));
 }
