@@ -111,7 +111,7 @@ impl Session<'_> {
         let mut result = self.attempt(write).await?;
         if result.as_ref().is_err_and(|error| error.kind == ErrorKind::Transient) {
             self.ports.clock.sleep(SETTLE).await;
-            if matches!(write, Write::Comment { .. } | Write::Reply { .. }) {
+            if matches!(write, Write::Comment { .. } | Write::Reply { .. } | Write::Resolve(_)) {
                 self.look_again().await?;
             }
             result = self.attempt(write).await?;

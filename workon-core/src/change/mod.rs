@@ -24,8 +24,9 @@ use crate::{
     item::{Block, Cause, Draft, Job, JobStage, Work},
     log::LogKind,
     outcome::{Noop, Outcome, Report},
+    policy::Strategy,
     ports::{Merge, NewCommit, Verdict},
-    rules::trailers::{Purpose, Trailers},
+    rules::trailers::{self, Purpose, Trailers},
     text::{self, escalation::Escalation, prompt::Brief},
 };
 
@@ -301,9 +302,13 @@ async fn new_commit(
         (false, Some(account)) => account,
         _ => s.snapshot().await?.viewer.clone(),
     };
+    let mut trailers = Trailers { purpose, from: Some(job.start.clone()), for_bots }.lines();
+    if s.policy.base.strategy == Strategy::Rebase {
+        trailers.push(trailers::made_at(s.now()));
+    }
     Ok(NewCommit {
         message: text::commit::message(&job.work, verdict, repairs, s.item.ticket.as_ref()),
-        trailers: Trailers { purpose, from: Some(job.start.clone()), for_bots }.lines(),
+        trailers,
         account,
     })
 }

@@ -2,7 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use crate::{facts::Commit, id::Sha};
+use chrono::SecondsFormat;
+
+use crate::{
+    Timestamp,
+    facts::Commit,
+    id::{Digest, Sha},
+};
 
 const TASK: &str = "Workon-Task: ";
 const FROM: &str = "Workon-From: ";
@@ -80,11 +86,17 @@ pub(crate) fn count_jobs(commits: &[Commit], counts: impl Fn(&Trailers) -> bool)
     jobs.collect::<BTreeSet<_>>().len().try_into().unwrap_or(u32::MAX)
 }
 
+/// A trailer that tells a commit from the same job done again, where a rebase will change its id.
+pub(crate) fn made_at(now: Timestamp) -> String {
+    format!("Workon-At: {}", now.to_rfc3339_opts(SecondsFormat::Millis, true))
+}
+
 /// Names the last change to a branch that has only workon's commits, in a way that outlasts a rebase.
 pub(crate) fn last_job(commits: &[Commit]) -> Option<String> {
-    let all: Vec<_> =
-        commits.iter().map(|commit| Trailers::read(&commit.message)).collect::<Option<_>>()?;
-    Some(all.iter().rfind(|job| job.purpose != Purpose::MergeBase)?.lines().join(" "))
+    let read = commits.iter().map(|commit| Some((commit, Trailers::read(&commit.message)?)));
+    let all: Vec<_> = read.collect::<Option<_>>()?;
+    let (commit, _) = all.iter().rfind(|(_, job)| job.purpose != Purpose::MergeBase)?;
+    Some(Digest::of([commit.message.trim()]).to_string())
 }
 
 /// Looks through workon's clean base merges for the head that last changed the pull request.

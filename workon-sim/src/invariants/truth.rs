@@ -67,6 +67,10 @@ impl PrTruth {
             let said = theirs.flat_map(|(post, _)| remarks(&post.body));
             said.filter(|remark| !quoted.contains(remark)).map(String::from).collect()
         };
+        let dismissed = pr.threads.iter().filter(|it| it.dismissed).flat_map(|it| &it.comments);
+        let dismissed: Vec<_> = dismissed.flat_map(|post| remarks(&post.body)).collect();
+        let mut buried: Vec<String> = unquoted(true);
+        buried.retain(|remark| !dismissed.contains(&remark.as_str()));
         let lines = our_posts(pr).flat_map(str::lines);
         let fixes = lines.filter_map(|line| line.strip_prefix("Fixed in ")?.strip_suffix('.'));
         let pushed = |fix: &str| repo.published.iter().any(|sha| sha.as_str().starts_with(fix));
@@ -77,7 +81,7 @@ impl PrTruth {
             green: repo.rollup(&pr.head) == Rollup::Passed,
             conflicts: state.conflicts(PrKey { repo: 0, number: pr.number }),
             unanswered: unquoted(false),
-            buried: unquoted(true),
+            buried,
             unpushed_fixes: fixes.filter(|fix| !pushed(fix)).map(String::from).collect(),
         }
     }

@@ -22,6 +22,8 @@ pub(crate) struct PostState {
 pub(crate) struct ThreadState {
     pub id: ThreadId,
     pub resolved: bool,
+    /// Whether it was a person who resolved it, rather than a call to the forge.
+    pub dismissed: bool,
     pub path: String,
     pub line: u32,
     pub comments: Vec<PostState>,
@@ -143,6 +145,7 @@ impl State {
         threads.push(ThreadState {
             id: ThreadId::new(format!("PRRT_{}_{}_{index}", key.repo, key.number)),
             resolved: false,
+            dismissed: false,
             path: at.0.to_owned(),
             line: at.1,
             comments: Vec::new(),
@@ -161,6 +164,7 @@ impl State {
     pub fn set_resolved(&mut self, key: PrKey, thread: usize, resolved: bool) {
         if self[key].threads[thread].resolved != resolved {
             self.announce(key).threads[thread].resolved = resolved;
+            self[key].threads[thread].dismissed = false;
         }
     }
 }

@@ -94,7 +94,9 @@ impl ThreadHandle {
 
     /// Resolves it.
     pub fn resolve(&self) -> &Self {
-        self.pr.world.state().set_resolved(self.pr.key, self.index, true);
+        let mut state = self.pr.world.state();
+        state.set_resolved(self.pr.key, self.index, true);
+        state[self.pr.key].threads[self.index].dismissed = true;
         self
     }
 

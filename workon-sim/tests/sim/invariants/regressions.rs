@@ -58,3 +58,10 @@ fn a_different_conflict_is_news_to_a_new_machine() {
     let conflict = |delivery| Do(Base(BaseMove::Conflicting), delivery);
     holds(&History::of([Tick, Agent(NeedsHuman, 3), conflict(Twice), conflict(Once), NewMachine]));
 }
+
+#[test]
+fn the_same_job_done_again_after_a_rewind_converges_again() {
+    let setting = Setting { rebase: true, ..Setting::default() };
+    let steps = [Tick, Do(Base(BaseMove::Conflicting), Once), Rest, Do(Rewind, Once)];
+    holds(&History { setting, ..History::of(steps) });
+}
