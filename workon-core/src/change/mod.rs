@@ -304,7 +304,8 @@ async fn new_commit(
     };
     let mut trailers = Trailers { purpose, from: Some(job.start.clone()), for_bots }.lines();
     if s.policy.base.strategy == Strategy::Rebase {
-        trailers.push(trailers::made_at(s.now()));
+        // Not the time now, since committing again after a crash must add the same trailers.
+        trailers.extend(s.item.head().map(|head| trailers::made_at(head.first_seen)));
     }
     Ok(NewCommit {
         message: text::commit::message(&job.work, verdict, repairs, s.item.ticket.as_ref()),

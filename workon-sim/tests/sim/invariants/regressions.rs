@@ -65,3 +65,11 @@ fn the_same_job_done_again_after_a_rewind_converges_again() {
     let steps = [Tick, Do(Base(BaseMove::Conflicting), Once), Rest, Do(Rewind, Once)];
     holds(&History { setting, ..History::of(steps) });
 }
+
+#[test]
+fn a_commit_made_again_still_counts_as_a_fix() {
+    let setting = Setting { rebase: true, ..Setting::default() };
+    let lost = WriteFault(Port::Git, 4, workon_sim::Fault::FailAfter);
+    let steps = [Tick, Do(Push(Red), Once), lost, Agent(Useless, 3)];
+    holds(&History { setting, ..History::of(steps) });
+}
