@@ -13,7 +13,6 @@ use crate::{
     outcome::{Outcome, ResultLine},
     ports::{PortError, PortResult, Record, Revision},
     target::Target,
-    watch::Skipped,
 };
 
 pub(crate) const KILL_SWITCH: &str = "kill-switch";
@@ -141,33 +140,12 @@ impl Engine {
 
     /// Where one item stands. It reads the store only.
     pub async fn status(&self, target: &Target) -> Result<Status, Refusal> {
-        let mut status = match self.tracked(target).await {
-            Err(untracked @ Refusal::NotTracked(_)) => {
-                let mut skipped = self.skipped_statuses().await?.into_iter();
-                let named = |it: &Status| it.ticket_id.clone().map(Target::Ticket);
-                return skipped.find(|it| named(it).as_ref() == Some(target)).ok_or(untracked);
-            }
-            record => [Status::from(record?)],
-        };
-        self.mark_orphans(&mut status).await?;
-        let [mut status] = status;
-        if status.stage == Stage::Done {
-            explain_skip(&mut status, &self.skipped().await?);
-        }
-        Ok(status)
+        Ok(self.detail(target).await?.status)
     }
 
     /// Where every item stands, and then each ticket that intake skipped. It reads the store only.
     pub async fn statuses(&self) -> PortResult<Vec<Status>> {
-        let mut all = self.collect(Status::from).await?;
-        all.sort_by(|a, b| {
-            (&a.repo_slug, a.pr_number, &a.name).cmp(&(&b.repo_slug, b.pr_number, &b.name))
-        });
-        self.mark_orphans(&mut all).await?;
-        let skipped = self.skipped().await?;
-        all.iter_mut().for_each(|status| explain_skip(status, &skipped));
-        all.extend(self.skipped_statuses().await?);
-        Ok(all)
+        Ok(self.details().await?.into_iter().map(|it| it.status).collect())
     }
 
     /// An item's history, oldest first.
@@ -231,15 +209,6 @@ impl Engine {
             status.orphan = !driven[&status.owner];
         }
         Ok(())
-    }
-}
-
-/// A finished item whose ticket is up for intake again has one entry, with the reason.
-pub(super) fn explain_skip(status: &mut Status, skipped: &[Skipped]) {
-    if status.stage == Stage::Done
-        && let Some(skip) = skipped.iter().find(|it| status.ticket_id.as_ref() == Some(&it.ticket))
-    {
-        (status.skipped, status.waiting_on) = (true, skip.reason.clone());
     }
 }
 
