@@ -50,14 +50,8 @@ impl Driver {
         job.look.ticket_unchanged &= feeds.tracker.is_some();
         let key = uuid::Uuid::new_v4().to_string();
         let answer = tokio::select! {
-            () = look.interrupt.cancelled() => {
-                // A poller that is only stopping leaves the other nodes' agents running.
-                if engine.shutting_down().now_or_never().is_none() {
-                    put_answers(engine, [(interruption(&key), Some(String::new()))]).await.ok();
-                }
-                None
-            }
-            answer = send(engine, &**queue, node, key.clone(), &job) => answer,
+            () = pass_on_interrupt(engine, look, &key) => None,
+            answer = send(engine, &**queue, node, &key, &job) => answer,
         };
         let report = answer.unwrap_or_else(|| {
             let lost = Noop::Busy.because(format!("node {node} gave no answer"));
@@ -69,27 +63,39 @@ impl Driver {
     }
 }
 
+/// Asks the node to end a look that is interrupted. It returns only if this node shuts down.
+async fn pass_on_interrupt(engine: &Engine, look: &Look, key: &str) {
+    look.interrupt.cancelled().await;
+    // A poller that is only stopping leaves the other nodes' agents running.
+    while engine.shutting_down().now_or_never().is_none()
+        && put_answers(engine, [(interruption(key), Some(String::new()))]).await.is_err()
+    {
+        engine.ports().clock.sleep(RETRY).await;
+    }
+    engine.shutting_down().await;
+}
+
 async fn send(
     engine: &Engine,
     queue: &dyn JobQueue,
     node: &NodeId,
-    key: String,
+    key: &str,
     job: &Job,
 ) -> Option<Report> {
     let clock = &engine.ports().clock;
-    queue.add(node, &key, serde_json::json!(job).to_string()).await.ok()?;
+    queue.add(node, key, serde_json::json!(job).to_string()).await.ok()?;
     let (mut pause, mut trusted_until) = (QUICKEST, clock.now() + DOUBT_EVERY);
     loop {
         clock.sleep(pause).await;
         pause = SLOWEST.min(pause * 5 / 4);
         let mut is_over = false;
         if clock.now() >= trusted_until {
-            is_over = has_ended(engine, queue, node, &key).await.unwrap_or(false);
+            is_over = has_ended(engine, queue, node, key).await.unwrap_or(false);
             trusted_until = clock.now() + DOUBT_EVERY;
         }
         // Read last, since a job ends only after its answer is stored.
-        if let Ok(Some(answer)) = engine.ports().store.document(&answers(engine), &key).await {
-            put_answers(engine, [(key, None)]).await.ok();
+        if let Ok(Some(answer)) = engine.ports().store.document(&answers(engine), key).await {
+            put_answers(engine, [(key.to_owned(), None), (interruption(key), None)]).await.ok();
             return serde_json::from_str(&answer.body).ok();
         }
         if is_over {
@@ -146,13 +152,13 @@ async fn answer(engine: Engine, key: String, text: String) {
     let Ok(Job { item, look }) = serde_json::from_str(&text) else { return };
     let heed = async {
         let (ports, kind, name) = (engine.ports(), answers(&engine), interruption(&key));
-        loop {
+        while !look.interrupt.is_cancelled() {
             ports.clock.sleep(RETRY).await;
             if let Ok(Some(_)) = ports.store.document(&kind, &name).await {
-                put_answers(&engine, [(name.clone(), None)]).await.ok();
                 look.interrupt.cancel();
             }
         }
+        std::future::pending().await
     };
     let result = tokio::select! {
         result = engine.look_as_sent(&item, &look) => result,

@@ -4,16 +4,12 @@ use workon::{item::Stage, ports::Store as _};
 
 use super::*;
 
-async fn agents(s: &Site) -> usize {
-    s.engine().slots_held().await.expect("the store works")
-}
-
 /// A daemon whose agent has begun on a ticket, and would never end.
 async fn stalled() -> (Site, TicketHandle, Daemon) {
     let s = Site::new();
     s.world.agent().once(Implement, |turn| turn.write("src/half.rs", "half\n").stall());
     let (ticket, daemon) = (s.ticket(), s.serve().await);
-    assert_eq!(agents(&s).await, 1);
+    assert_eq!(s.agents().await, 1);
     (s, ticket, daemon)
 }
 
@@ -25,7 +21,7 @@ async fn canceling_or_reassigning_ends_the_agent_and_says_so_once() {
         let (s, ticket, _daemon) = stalled().await;
         let told = deed(&ticket).our_comments().len();
         sleep(SOON).await;
-        assert_eq!((agents(&s).await, s.status(named(&ticket)).await.stopped), (0, true));
+        assert_eq!((s.agents().await, s.status(named(&ticket)).await.stopped), (0, true));
 
         sleep(minutes(5)).await;
         assert_eq!((ticket.our_comments().len(), s.runs()), (told + 1, 1));
@@ -37,7 +33,7 @@ async fn another_change_to_the_ticket_lets_the_agent_work() {
     let (s, ticket, _daemon) = stalled().await;
     ticket.comment("ana", "Thanks!").prioritize(1);
     sleep(minutes(5)).await;
-    assert_eq!((agents(&s).await, s.runs()), (1, 1));
+    assert_eq!((s.agents().await, s.runs()), (1, 1));
 }
 
 #[tokio::test(start_paused = true)]
@@ -47,7 +43,7 @@ async fn under_the_kill_switch_nothing_is_asked_and_nothing_is_lost() {
     sleep(SOON).await;
     s.engine().stop_all().await.unwrap();
     sleep(2 * SECOND).await;
-    assert_eq!(agents(&s).await, 0);
+    assert_eq!(s.agents().await, 0);
 
     let (answers, late) = (ask(&pr), s.ticket());
     daemon.webhooks(&s).await;

@@ -4,6 +4,7 @@ mod bases;
 mod changes;
 mod control;
 mod cost;
+mod fleet;
 mod intake;
 mod outages;
 mod people;
@@ -46,9 +47,12 @@ struct Daemon {
     task: JoinHandle<()>,
 }
 
+fn feeds(process: &Process) -> Feeds {
+    Feeds { forge: process.forge_feed(), tracker: Some(process.tracker_feed()) }
+}
+
 fn driver(process: &Process, policy: Policy, poll: Duration) -> Driver {
-    let feeds = Feeds { forge: process.forge_feed(), tracker: Some(process.tracker_feed()) };
-    Driver::new(Engine::new(process.ports(), policy), feeds, poll)
+    Driver::new(Engine::new(process.ports(), policy), feeds(process), poll)
 }
 
 impl Site {
@@ -76,10 +80,7 @@ impl Site {
     async fn serve(&self) -> Daemon {
         let process = self.world.process();
         let driver = driver(&process, self.policy.clone(), POLL);
-        let (living, serving) = (process.clone(), driver.clone());
-        let task = tokio::spawn(async move { _ = living.run(serving.serve()).await });
-        sleep(minutes(1) + SECOND).await;
-        Daemon { process, driver, task }
+        Daemon::start(process, driver).await
     }
 
     /// Opens pull requests with no ticket, and tracks them.
@@ -103,6 +104,10 @@ impl Site {
 
     async fn status(&self, target: Target) -> Status {
         self.engine().status(&target).await.expect("it is known")
+    }
+
+    async fn agents(&self) -> usize {
+        self.engine().slots_held().await.expect("the store works")
     }
 
     fn runs(&self) -> usize {
@@ -144,6 +149,13 @@ impl Requests {
 }
 
 impl Daemon {
+    async fn start(process: Process, driver: Driver) -> Self {
+        let (living, serving) = (process.clone(), driver.clone());
+        let task = tokio::spawn(async move { _ = living.run(serving.serve()).await });
+        sleep(minutes(1) + SECOND).await;
+        Self { process, driver, task }
+    }
+
     /// Delivers the webhook of each change since the last call.
     async fn webhooks(&self, site: &Site) {
         self.driver.deliver(&site.world.take_signals()).await.expect("the store works");
