@@ -217,3 +217,32 @@ impl<'a> Graph<'a> {
         problems
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        fixture::{at, snapshot},
+        item::{Alias, Control, Item, PrRecord, Wait},
+        ports::{Record, Revision},
+    };
+
+    #[test]
+    fn work_on_a_pull_request_goes_before_a_ticket_that_has_none() {
+        let policy = Policy { max_parallel: 3, ..Policy::default() };
+        let mut load = Load::default();
+        let queued = [("ENG-10", false), ("ENG-9", false), ("ENG-11", true)];
+        let [ten, nine, with_pr] = queued.map(|(key, has_pr)| {
+            let key: TicketKey = key.parse().unwrap();
+            let mut item = Item::new(&Alias::TicketKey(key.clone()));
+            item.name_ticket(&key);
+            item.pr = has_pr.then(|| PrRecord::new(snapshot().pr_ref()));
+            item.attention.wait = Wait::AgentSlot;
+            let order = WorkOrder::DispatchPr { item: item.id().clone() };
+            let control = Control::new(policy.owner.clone().unwrap());
+            load.update(&Record { item, control, revision: Revision::default() }, &policy);
+            order
+        });
+        assert_eq!(schedule(&Portfolio::default(), &load, &policy, at(0)), [with_pr, nine, ten]);
+    }
+}

@@ -30,6 +30,8 @@ const CONCURRENT_CHORES: usize = 8;
 /// The pause after a chore that got nowhere. It doubles, up to this many times.
 const RETRY: Duration = Duration::from_secs(1);
 const DOUBLINGS: u32 = 7;
+/// A read can lag behind the tally that brought it, so that tally brings another after this long.
+const READ_AGAIN: Duration = Duration::from_mins(5);
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Job {
@@ -69,7 +71,7 @@ struct Entry {
     wait: Wait,
     /// When something said that it is worth a read.
     woken: Option<Timestamp>,
-    /// The tally that last did, which would say nothing new a second time.
+    /// The tally that last did, and when. It would say nothing new a second time.
     woken_by: Option<(Tally, Timestamp)>,
     busy: bool,
     failures: u32,
@@ -197,10 +199,7 @@ impl Board {
         for (number, tally) in result.unwrap_or_default() {
             for id in repo.on(number) {
                 let Some(entry) = self.entries.get_mut(&id) else { continue };
-                // The read that it brought may have lagged behind it.
-                entry.woken_by.take_if(|(before, at)| {
-                    *before != tally || now >= *at + Duration::from_secs(300)
-                });
+                entry.woken_by.take_if(|(before, at)| *before != tally || now >= *at + READ_AGAIN);
                 if !entry.is_woken_by(&tally) {
                     continue;
                 }

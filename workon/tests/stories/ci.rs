@@ -7,6 +7,7 @@ use globset::{Glob, GlobSet};
 use workon_core::{
     facts::{Check, Checks, Conclusion, Evidence, LineNote},
     id::{RepoSlug, RunId, Sha},
+    outcome::ResultLine,
     ports::{Ci, PortResult, Rerun},
 };
 
@@ -176,8 +177,8 @@ async fn an_answer_or_a_resume_buys_a_flake_one_more_rerun() {
     }
 }
 
-/// CI that accepts a rerun and never starts it.
-struct Forgetful(Arc<dyn Ci>);
+/// CI that gives this answer to a rerun, and never starts it.
+struct Forgetful(Arc<dyn Ci>, Rerun);
 
 #[async_trait]
 impl Ci for Forgetful {
@@ -194,17 +195,21 @@ impl Ci for Forgetful {
     }
 
     async fn rerun(&self, _: &RepoSlug, _: RunId) -> PortResult<Rerun> {
-        Ok(Rerun::Started)
+        Ok(self.1)
     }
+}
+
+async fn ask_in_vain(s: &Story, answer: Rerun) -> ResultLine {
+    let mut ports = s.world.ports();
+    ports.ci = Arc::new(Forgetful(ports.ci, answer));
+    only(Engine::new(ports, s.policy.clone()).handle(&s.pr_event(CiFailure)).await)
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_rerun_that_never_shows_escalates_after_the_timeout() {
     let (s, pr) = Story::with_pr().await;
     pr.check(Job::failed("test", FLAKE));
-    let mut ports = s.world.ports();
-    ports.ci = Arc::new(Forgetful(ports.ci));
-    only(Engine::new(ports, s.policy.clone()).handle(&s.pr_event(CiFailure)).await).is(ACTED);
+    ask_in_vain(&s, Rerun::Started).await.is(ACTED);
     s.tick().await.is("noop:not-yet");
     s.wait(minutes(119));
     s.tick().await.is("noop:not-yet");
@@ -215,6 +220,30 @@ async fn a_rerun_that_never_shows_escalates_after_the_timeout() {
 
     s.notice().has("`test`").has("its rerun has not started");
     assert_eq!((s.repo.reruns().len(), s.runs(FixCi)), (0, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rerun_gets_the_whole_timeout_however_long_its_run_took_to_finish() {
+    let (s, pr) = Story::with_pr().await;
+    pr.check(Job::failed("test", FLAKE));
+    ask_in_vain(&s, Rerun::StillRunning).await.is("noop:not-yet");
+    s.wait(minutes(119));
+    ask_in_vain(&s, Rerun::Started).await.is(ACTED);
+
+    s.wait(minutes(2));
+    s.tick().await.is("noop:not-yet");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_flake_after_green_does_not_inherit_the_time_that_an_earlier_one_waited() {
+    let (s, pr) = Story::with_pr().await;
+    for _ in 0..2 {
+        pr.check(Job::failed("test", FLAKE));
+        ask_in_vain(&s, Rerun::StillRunning).await.is("noop:not-yet");
+        pr.check(Job::passed("test"));
+        s.tick().await;
+        s.wait(minutes(121));
+    }
 }
 
 #[tokio::test(start_paused = true)]

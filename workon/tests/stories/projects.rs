@@ -137,6 +137,37 @@ async fn the_second_review_at_risk_files_nothing_and_waits_for_a_members_go_ahea
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_review_at_risk_whose_gaps_are_done_already_asks_for_a_person() {
+    let plan = Plan::at_risk().await;
+    plan.world.agent().on(ReviewMilestone, |turn| {
+        let is_first = turn.world.tickets().len() == 2;
+        let health = if is_first { Health::OnTrack } else { Health::AtRisk };
+        let gaps = vec![Gap { title: "Refunds".into(), description: String::new() }];
+        Ending::Reviewed(MilestoneVerdict { health, summary: "No refunds.".into(), gaps })
+    });
+    plan.serve(3).await;
+    plan.open_prs()[0].merge();
+    plan.serve(6).await;
+
+    assert_eq!((plan.reviews(), plan.world.tickets().len()), (2, 3));
+    let mut log = plan.status().await.log;
+    log.retain(|entry| entry.kind == workon::log::LogKind::Block);
+    only(log).message.has("Alpha is at risk; see its status update");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_milestone_of_a_team_with_no_repository_is_reviewed_in_the_projects() {
+    let plan = Plan::new();
+    plan.world.team("OPS", World::STATES);
+    let by_hand = plan.world.ticket_in("OPS", "Sign the contract").move_to("Done");
+    plan.project.include(&by_hand, Some("Alpha"));
+    plan.project.ticket("Receipt", Some("Beta"));
+    plan.add().await;
+    plan.serve(3).await;
+    assert_eq!((plan.reviews(), plan.started()), (1, vec!["ENG-1".to_owned()]));
+}
+
+#[tokio::test(start_paused = true)]
 async fn neither_a_crash_nor_a_deleted_store_repeats_a_review() {
     for method in ["file", "post"] {
         let plan = Plan::at_risk().await;

@@ -113,6 +113,45 @@ async fn a_live_wait_is_registered_once_and_a_rerun_gets_a_new_one() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_outcome_that_is_still_to_be_delivered_is_not_registered_twice() {
+    let s = Scene::new().await;
+    let pr = s.building();
+    let first = s.register(&pr).await;
+    s.inbox.will(Manner::Fail);
+    pr.check(Job::failed("test", ""));
+    pass(2 * POLL).await;
+
+    let twin = s.waits().register(&request(&pr)).await.unwrap();
+    assert_eq!((&twin.wait_id, twin.already_registered), (&first, true));
+    pr.check(Job::passed("test"));
+    let green = s.register(&pr).await;
+    assert_ne!(green, first, "another verdict is news");
+
+    s.inbox.will(Manner::Accept);
+    pass(60).await;
+    assert_ne!(s.register(&pr).await, green, "one that was delivered can be asked for again");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_read_that_lags_behind_its_tally_is_made_again() {
+    let s = Scene::new().await;
+    let pr = s.building();
+    s.register(&pr).await;
+    pr.close();
+    // Only the read sees it open. The tallies before and after it are the same.
+    let lag = |world: &World| {
+        world.repo().pr(1).reopen();
+        world.gate().before(|call| call.method == "tallies", |world| world.repo().pr(1).close());
+    };
+    s.world.gate().before(|call| call.method == "snapshot", lag);
+    assert_eq!(s.requests_in(POLL).await.1, 1);
+
+    assert_eq!((s.requests_in(4 * 60).await.1, s.inbox.count()), (0, 0));
+    assert_eq!(s.requests_in(2 * 60).await.1, 1);
+    assert_eq!(s.inbox.all("outcome"), ["closed"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_push_gets_a_moment_to_show() {
     let s = Scene::new().await;
     let pr = s.building();

@@ -192,9 +192,10 @@ impl Reviewer<'_> {
         };
 
         let tickets = self.file(&graph, stage, &unposted.gaps).await?;
-        let is_done = |id| graph.find(id).is_some_and(|at| graph.nodes[at].released);
-        let leaves_no_work = tickets.iter().all(is_done);
-        let message = words::reviewed(stage.milestone, outcome.health, tickets.len());
+        // A gap that an earlier review filed keeps its ticket, which may be done.
+        let is_open = |id: &&TicketId| graph.find(id).is_none_or(|at| !graph.nodes[at].released);
+        let open = tickets.iter().filter(is_open).count();
+        let message = words::reviewed(stage.milestone, outcome.health, open);
         engine
             .projects_port()?
             .post(self.project, self.milestone, outcome.health, &unposted.body)
@@ -204,7 +205,7 @@ impl Reviewer<'_> {
             .sync(&mut portfolio.clone(), Reading::of(Wanted { tickets, ..Wanted::default() }))
             .await?;
         let what = Digest::of([self.milestone.as_str(), &outcome.reference()]);
-        if outcome.health == Health::AtRisk && leaves_no_work {
+        if outcome.health == Health::AtRisk && open == 0 {
             engine.say(self.project, &what, None, LogKind::Block, &message).await?;
         } else {
             engine.log_project(self.project, LogKind::Info, &message, Some(&what)).await?;

@@ -1,11 +1,13 @@
 //! Tables for the rules. Each starts from a good fixture and changes one fact.
 
 mod answers;
+mod approval;
 mod base;
 mod bots;
 mod ci;
 mod feedback;
 mod posts;
+mod queue;
 mod reviewers;
 mod roles;
 mod routing;

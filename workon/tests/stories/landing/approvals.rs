@@ -113,6 +113,41 @@ async fn a_request_for_changes_stands_until_its_author_gives_way() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_thumb_counts_only_for_the_text_that_it_was_given_to() {
+    for (edited_after, stage) in [(true, PublicReviewRequested), (false, ReadyForMerge)] {
+        let (s, pr) = begun(Mode::Solo, |_| ()).await;
+        let asked = engagement(&pr);
+        let edit = || _ = asked.edit(&format!("{}\n\nEdited.", asked.facts().body));
+        edit();
+        s.wait(SECOND);
+        asked.react("ana", Reaction::ThumbsUp);
+        if edited_after {
+            edit();
+        }
+        assert_eq!(s.rest().await, stage);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_strangers_objections_hold_it_up_and_nobody_is_asked_again() {
+    for mode in [Mode::Solo, Mode::Team] {
+        let (s, pr) = begun(mode, |_| ()).await;
+        pr.clear_draft("ana").approve("ana");
+        s.rest().await;
+        pr.approve("bo");
+        assert_eq!(s.rest().await, ReadyForMerge);
+        let asked = || (rounds(&pr), s.writes("request_review"), s.told());
+        let before = asked();
+        for _ in 0..2 {
+            let objection = pr.review("stranger", ChangesRequested, "");
+            assert_eq!((s.rest().await, asked()), (PublicReviewRequested, before), "{mode:?}");
+            objection.dismiss();
+            assert_eq!((s.rest().await, asked()), (ReadyForMerge, before), "{mode:?}");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn clearing_the_draft_approves_only_if_the_operator_did_it() {
     for (who, stage) in [("ana", PublicReviewRequested), ("bo", PrivateReviewRequested)] {
         let (s, pr) = begun(Mode::Team, |_| ()).await;
