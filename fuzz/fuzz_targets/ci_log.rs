@@ -1,4 +1,4 @@
-//! An excerpt keeps its bounds, and shows neither a secret nor a terminal escape.
+//! An excerpt keeps its bounds, shows no secret or terminal escape, and ignores line endings.
 
 #![no_main]
 
@@ -18,12 +18,20 @@ fuzz_target!(|text: &str| {
         completed_at: None,
         url: None,
     };
-    let log = Evidence { log: Some(with_secrets(text)), ..Evidence::default() };
-    let summary = Evidence { summary: with_secrets(text), ..Evidence::default() };
-    for evidence in [log, summary] {
-        let excerpt = diagnose(&check, &evidence, &redactor()).excerpt;
+    // Short inputs would never reach the bounds.
+    let text = with_secrets(text).replacen('%', &"x".repeat(990), 40);
+    let text = text.replacen('&', &"x\n".repeat(70), 4);
+    let sources: [fn(String) -> Evidence; 2] = [
+        |log| Evidence { log: Some(log), ..Evidence::default() },
+        |summary| Evidence { summary, ..Evidence::default() },
+    ];
+    for source in sources {
+        let read = |text| diagnose(&check, &source(text), &redactor());
+        let diagnosis = read(text.clone());
+        assert_eq!(read(text.replace('\n', "\r\n")), diagnosis);
+        let excerpt = diagnosis.excerpt;
         assert!(excerpt.len() <= 32 << 10 && excerpt.lines().count() <= 200);
-        assert!(!excerpt.contains(['\x1b', '\r', '\0']), "{excerpt:?}");
+        assert!(excerpt.chars().all(|c| !c.is_control() || "\n\t".contains(c)), "{excerpt:?}");
         assert_no_secret(&excerpt);
     }
 });

@@ -4,7 +4,7 @@
 
 use libfuzzer_sys::fuzz_target;
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd, TextMergeStream};
-use workon_core::text::markdown::{fenced, fit, inert, one_line};
+use workon_core::text::markdown::{code, fenced, fit, inert, one_line};
 
 /// The text that is neither code nor HTML.
 fn prose(markdown: &str) -> Vec<String> {
@@ -20,6 +20,10 @@ fn prose(markdown: &str) -> Vec<String> {
     pieces
 }
 
+fn ends_in_code(markdown: &str) -> bool {
+    Parser::new_ext(markdown, Options::ENABLE_TABLES).last() == Some(Event::End(TagEnd::CodeBlock))
+}
+
 fn has_mention(prose: &str) -> bool {
     let word = |c: char| c.is_ascii_alphanumeric();
     let mut signs = prose.match_indices('@').map(|(at, _)| (&prose[..at], &prose[at + 1..]));
@@ -31,7 +35,12 @@ fuzz_target!(|text: &str| {
     assert!(!defused.contains("<!--"), "{defused:?}");
     assert!(!prose(&defused).iter().any(|it| has_mention(it)), "{text:?} gives {defused:?}");
     assert_eq!(prose(&format!("{}\n\nafter", fenced(text))), ["after"]);
-    assert!(fit(text, text.len() / 2).len() <= text.len() / 2);
+    assert_eq!(prose(&format!("({})", code(text))), ["(", ")"]);
+    assert!(!ends_in_code(&format!("{defused}\n\nafter")), "{text:?} gives {defused:?}");
+
+    let fitted = fit(text, text.len() / 2);
+    assert!(fitted.len() <= text.len() / 2);
+    assert!(!(fitted.ends_with("\n\n[cut]") && ends_in_code(&fitted)), "{fitted:?}");
 
     let line = one_line(text);
     assert!(!line.contains(char::is_control));

@@ -38,9 +38,11 @@ pub fn hear(output: &str, redactor: &Redactor) -> Vec<String> {
         item: ItemId::new("1"),
         memory: None,
     };
+    let review = Task { kind: TaskKind::ReviewMilestone, ..task.clone() };
+    let kinds = [AgentKind::Command, AgentKind::Claude, AgentKind::Codex];
     let mut shown = Vec::new();
-    for kind in [AgentKind::Command, AgentKind::Claude, AgentKind::Codex] {
-        let mut dialect = dialect(kind, &task, &Stopped);
+    for (kind, task) in kinds.into_iter().flat_map(|kind| [(kind, &task), (kind, &review)]) {
+        let mut dialect = dialect(kind, task, &Stopped);
         let mut tell = |what: &str| {
             let Some(line) = headline(what, redactor) else { return };
             assert!(line.len() <= LONGEST_ACTIVITY + 3 && !line.contains(char::is_control));
