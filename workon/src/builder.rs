@@ -5,7 +5,7 @@ use std::{
     fs::{self, DirBuilder, File},
     io::{self, Read as _},
     os::unix::fs::DirBuilderExt as _,
-    path::Path,
+    path::{Path, PathBuf},
     sync::Arc,
 };
 
@@ -23,9 +23,7 @@ use workon_core::{
 use workon_github::{Credential, GitHub};
 use workon_http::{Settings, SystemClock, UrlRoute, Usage};
 use workon_linear::Linear;
-use workon_local::{
-    AgentSettings, CommandRoute, GitCredentials, LocalAgent, LocalGit, LocalShell, Runner,
-};
+use workon_local::{CommandRoute, GitCredentials, LocalAgent, LocalGit, LocalShell, Runner};
 use workon_store::{Copied, PostgresUrl, SqlStore};
 
 use crate::{
@@ -196,7 +194,7 @@ impl Builder {
         }
         let config = &self.config;
         let home = config.home.clone().ok_or(Error::NoHome)?;
-        let prompts = prompts(config.agent.prompts.as_deref())?;
+        let prompts = prompts(config.prompts.as_deref())?;
         let (clock, redactor): (Arc<dyn Clock>, _) = (Arc::new(SystemClock), Redactor::default());
         let password = database.as_ref().and_then(PostgresUrl::password);
         password.iter().for_each(|secret| redactor.learn(secret.expose_secret()));
@@ -280,8 +278,10 @@ impl Builder {
     }
 
     pub(crate) fn runner(&self, redactor: &Redactor) -> Runner {
-        let settings = agent_settings(&self.config, &self.environment, self.home());
-        Runner::new(settings, self.environment.vars(), redactor.clone(), Arc::new(SystemClock))
+        let mut settings = self.config.agent.clone();
+        settings.hidden.extend(private_files(&self.config, &self.environment));
+        let (vars, clock) = (self.environment.vars(), Arc::new(SystemClock));
+        Runner::new(self.home(), settings, vars, redactor.clone(), clock)
     }
 
     /// Whoever uses the folder has made sure that there is one.
@@ -306,27 +306,16 @@ impl Builder {
     }
 }
 
-fn agent_settings(config: &Config, environment: &Environment, home: &Path) -> AgentSettings {
-    let agent = config.agent.clone();
+/// What confinement must hide because of where this workon is set up and started.
+fn private_files(config: &Config, environment: &Environment) -> Vec<PathBuf> {
     let key_file = config.github.app.as_ref().map(|app| app.private_key_file.clone());
     // People keep tokens beside the config, and in the clone that they start workon from.
     let beside = config.file.as_deref().and_then(Path::parent);
     let folders = environment.current_dir().into_iter().flat_map(Path::ancestors).chain(beside);
     let names = [".git/config", ".env", ".envrc", "env", "workon.env"];
     let nearby = folders.flat_map(|it| names.map(|name| it.join(name))).filter(|it| it.is_file());
-    let own = config.file.clone().into_iter().chain(key_file).chain(agent.prompts);
-    AgentSettings {
-        kind: agent.kind,
-        command: agent.command,
-        model: agent.model,
-        timeout: agent.timeout,
-        env: agent.env,
-        sandbox: agent.sandbox,
-        home: home.to_owned(),
-        hidden: own.chain(nearby).chain(agent.hidden).collect(),
-        readable: agent.readable,
-        writable: agent.writable,
-    }
+    let own = [config.file.clone(), key_file, config.prompts.clone()];
+    own.into_iter().flatten().chain(nearby).collect()
 }
 
 fn routes(config: &Config, runner: &Runner, redactor: &Redactor) -> Routes {

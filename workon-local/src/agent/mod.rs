@@ -124,11 +124,11 @@ impl LocalAgent {
     }
 
     async fn attempt(&self, task: &Task, activity: &Activity<'_>) -> PortResult<Outcome> {
-        let Runner { settings, env, redactor, clock } = &self.runner;
+        let Runner { home, settings, env, redactor, clock } = &self.runner;
         let (kind, program) = self.locate()?;
         let mut dialect = dialect(kind, task, &**clock);
 
-        let home = std::path::absolute(&settings.home).map_err(failed("find workon's home"))?;
+        let home = std::path::absolute(home).map_err(failed("find workon's home"))?;
         let state = home.join("agents").join(task.item.as_str()).join(kind.to_string());
         let mut job = Job {
             args: settings.command.iter().skip(1).map(Into::into).collect(),
@@ -186,7 +186,7 @@ impl LocalAgent {
 
     /// Deletes things in workon's home, which is never worth failing for.
     async fn tidy(&self, work: impl FnOnce(&Path) -> io::Result<()> + Send + 'static) {
-        let home = self.runner.settings.home.clone();
+        let home = self.runner.home.clone();
         let done = tokio::task::spawn_blocking(move || work(&home)).await;
         if let Err(error) = done.unwrap_or_else(|error| Err(error.into())) {
             tracing::warn!(%error, "could not delete an agent's old files");

@@ -37,6 +37,7 @@ pub use settings::{AgentKind, AgentSettings};
 /// [`LocalShell`](crate::LocalShell).
 #[derive(Clone)]
 pub struct Runner {
+    pub(crate) home: Arc<Path>,
     pub(crate) settings: Arc<AgentSettings>,
     pub(crate) env: Arc<Environment>,
     pub(crate) redactor: Redactor,
@@ -56,11 +57,12 @@ pub(crate) struct Job {
 }
 
 impl Runner {
-    /// Takes the whole environment, such as [`std::env::vars_os`], and does no I/O.
+    /// Takes workon's home and the whole environment, such as [`std::env::vars_os`]. Does no I/O.
     ///
     /// The redactor should already know workon's own secrets: a variable that holds one is never
     /// passed on. It learns the keys that are passed on here, so make one runner for a redactor.
     pub fn new(
+        home: &Path,
         settings: AgentSettings,
         env: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
         redactor: Redactor,
@@ -68,7 +70,13 @@ impl Runner {
     ) -> Self {
         let vars = env.into_iter().map(|(name, value)| (name.into(), value.into()));
         let env = Environment::new(vars, &settings.env, &redactor);
-        Self { settings: Arc::new(settings), env: Arc::new(env), redactor, clock }
+        Self {
+            home: home.into(),
+            settings: Arc::new(settings),
+            env: Arc::new(env),
+            redactor,
+            clock,
+        }
     }
 
     /// Fails if confinement is on and this system has none.
@@ -89,8 +97,8 @@ impl Runner {
         }
         let cannot_start = failed(format!("start {}", job.program.display()));
         let sandbox = self.sandbox(worktree, &job).await.map_err(failed("set up the sandbox"))?;
-        let guard = Guard::start(&Records::of(&self.settings.home, worktree), &self.env)
-            .map_err(&cannot_start)?;
+        let guard =
+            Guard::start(&Records::of(&self.home, worktree), &self.env).map_err(&cannot_start)?;
         let process = Process::start(worktree, &job, &self.env, sandbox.as_ref(), guard)
             .map_err(&cannot_start)?;
         process
@@ -101,7 +109,7 @@ impl Runner {
 
     /// Ends whatever any workon process has running in the worktree.
     pub(crate) async fn end_strays(&self, worktree: &Path) -> PortResult<()> {
-        Guard::end_all(&Records::of(&self.settings.home, worktree), &self.env)
+        Guard::end_all(&Records::of(&self.home, worktree), &self.env)
             .await
             .map_err(failed(format!("end what is still running in {}", worktree.display())))
     }
@@ -112,7 +120,7 @@ impl Runner {
         }
         let (runner, mut own) = (self.clone(), job.access.clone());
         own.push((worktree.to_owned(), Access::Write));
-        let prepare = move || Sandbox::prepare(&runner.settings, &runner.env, &own);
+        let prepare = move || Sandbox::prepare(&runner, &own);
         tokio::task::spawn_blocking(prepare).await?.map(Some)
     }
 }

@@ -4,8 +4,9 @@ use std::{fmt, path::PathBuf, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-/// The `[agent]` table, and the places that confinement must know of.
+/// The part of the `[agent]` table that says what to run, and how.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct AgentSettings {
     /// Which agent. `None` is the first of Claude Code and Codex that is on `PATH`.
     pub kind: Option<AgentKind>,
@@ -21,9 +22,7 @@ pub struct AgentSettings {
     pub env: Vec<String>,
     /// Whether the operating system confines the agent and the commands.
     pub sandbox: bool,
-    /// workon's home folder.
-    pub home: PathBuf,
-    /// Further paths that confinement hides, such as the config file and the App's key.
+    /// Further paths that confinement hides, such as a file of variables.
     pub hidden: Vec<PathBuf>,
     /// Further paths that confinement leaves readable, such as a toolchain in the user's home.
     pub readable: Vec<PathBuf>,
@@ -31,9 +30,9 @@ pub struct AgentSettings {
     pub writable: Vec<PathBuf>,
 }
 
-impl AgentSettings {
-    /// The defaults: any agent, 45 minutes, confined.
-    pub fn new(home: impl Into<PathBuf>) -> Self {
+impl Default for AgentSettings {
+    /// Any agent, 45 minutes, confined.
+    fn default() -> Self {
         Self {
             kind: None,
             command: Vec::new(),
@@ -41,7 +40,6 @@ impl AgentSettings {
             timeout: Duration::from_mins(45),
             env: Vec::new(),
             sandbox: true,
-            home: home.into(),
             hidden: Vec::new(),
             readable: Vec::new(),
             writable: Vec::new(),

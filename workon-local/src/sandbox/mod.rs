@@ -20,10 +20,7 @@ use self::landlock::Confinement;
 pub(crate) use self::policy::{Access, resolve};
 #[cfg(not(target_os = "linux"))]
 use self::seatbelt::Confinement;
-use crate::{
-    AgentSettings,
-    runner::{Environment, private_folder},
-};
+use crate::{Runner, runner::private_folder};
 
 /// Fails, naming the setting, where this system cannot confine a program.
 pub fn can_confine() -> PortResult<()> {
@@ -45,12 +42,9 @@ pub(crate) struct Sandbox {
 
 impl Sandbox {
     /// Looks at the file system and makes what folders the run needs. `own` are its exceptions.
-    pub fn prepare(
-        settings: &AgentSettings,
-        env: &Environment,
-        own: &[(PathBuf, Access)],
-    ) -> io::Result<Self> {
-        let mut policy = places::policy(settings, env, own);
+    pub fn prepare(runner: &Runner, own: &[(PathBuf, Access)]) -> io::Result<Self> {
+        let Runner { home, env, .. } = runner;
+        let mut policy = places::policy(runner, own);
         let mut vars = places::open_caches(&mut policy, env);
 
         // Landlock cannot allow new files in a folder that also holds something protected.
@@ -63,7 +57,7 @@ impl Sandbox {
         }
 
         // In workon's home, where no other run can change them.
-        let copies = resolve(&settings.home).join("dotfiles");
+        let copies = resolve(home).join("dotfiles");
         private_folder(&copies)?;
         let dotfiles = TempDir::new_in(copies)?;
         vars.extend(dotfiles::copy(env, dotfiles.path())?);

@@ -12,7 +12,7 @@ use super::{
     policy::{Access, Policy, resolve},
 };
 use crate::{
-    AgentSettings,
+    Runner,
     runner::{Environment, is_among, private_folder},
 };
 
@@ -106,11 +106,8 @@ pub(super) fn temp_folder(env: &Environment) -> PathBuf {
 }
 
 /// The rules for one run, but for caches. `own` are the run's exceptions.
-pub(super) fn policy(
-    settings: &AgentSettings,
-    env: &Environment,
-    own: &[(PathBuf, Access)],
-) -> Policy {
+pub(super) fn policy(runner: &Runner, own: &[(PathBuf, Access)]) -> Policy {
+    let Runner { home, settings, env, .. } = runner;
     let mut policy = Policy::read_only();
     policy.set("/dev", Access::Hidden);
     for folder in ["/tmp".into(), "/var/tmp".into(), temp_folder(env)] {
@@ -123,15 +120,15 @@ pub(super) fn policy(
 
     let (secret, harmless) = dotfiles::sorted(env);
     let credentials = credentials(env);
-    let closed = [&credentials[..], &["/dev".into(), settings.home.clone()]].concat();
+    let closed = [&credentials[..], &["/dev".into(), home.to_path_buf()]].concat();
     home::hide(&mut policy, settings, env, &harmless, &closed);
     let system = SYSTEM_SECRETS.split(' ').map(PathBuf::from).filter(|path| path.exists());
     let cargo = within(env.folder("CARGO_HOME", ".cargo"), "credentials credentials.toml");
     for path in secret.into_iter().chain(system).chain(cargo) {
         policy.set(path, Access::Hidden);
     }
-    policy.set(&settings.home, Access::Hidden);
-    policy.set(settings.home.join("repos"), Access::Read);
+    policy.set(home, Access::Hidden);
+    policy.set(home.join("repos"), Access::Read);
 
     // What the user runs later stays as it is, even where it lies in a temp folder.
     let homes = ["CARGO_HOME", "RUSTUP_HOME", "CLAUDE_CONFIG_DIR", "CODEX_HOME"];

@@ -19,7 +19,7 @@ use workon_local::AgentKind;
 use workon_store::PostgresUrl;
 
 use super::{
-    AgentConfig, Config, GitHubApp, GitHubConfig,
+    AgentSettings, Config, GitHubApp, GitHubConfig,
     error::{Fault, quoted},
     routes,
     table::Table,
@@ -44,6 +44,7 @@ pub(super) fn config(root: &mut Table<'_>, resolve: &Resolver<'_>) -> Result<Con
     root.set("repo", &mut policy.repos, repos)?;
     root.table("agent", |t| {
         t.set("max_parallel", &mut policy.max_parallel, |v| v.count::<usize>(1))?;
+        t.set("prompts", &mut config.prompts, |v| path(v, resolve))?;
         agent(t, &mut config.agent, resolve)
     })?;
     root.table("review", |t| review(t, &mut policy.review))?;
@@ -176,7 +177,11 @@ fn script(value: &Value<'_>) -> Result<String, Fault> {
     Ok(value.text()?.replace("\r\n", "\n"))
 }
 
-fn agent(t: &mut Table<'_>, agent: &mut AgentConfig, resolve: &Resolver<'_>) -> Result<(), Fault> {
+fn agent(
+    t: &mut Table<'_>,
+    agent: &mut AgentSettings,
+    resolve: &Resolver<'_>,
+) -> Result<(), Fault> {
     use AgentKind::{Claude, Codex, Command};
     t.set("kind", &mut agent.kind, |v| {
         v.choice(&[("claude", Claude), ("codex", Codex), ("command", Command)])
@@ -189,7 +194,6 @@ fn agent(t: &mut Table<'_>, agent: &mut AgentConfig, resolve: &Resolver<'_>) -> 
     t.set("hidden", &mut agent.hidden, |v| v.list(|v| path(v, resolve)))?;
     t.set("readable", &mut agent.readable, |v| v.list(|v| path(v, resolve)))?;
     t.set("writable", &mut agent.writable, |v| v.list(|v| path(v, resolve)))?;
-    t.set("prompts", &mut agent.prompts, |v| path(v, resolve))?;
     if agent.kind == Some(Command) && agent.command.is_empty() {
         return Err(t.lacks("command", r#"this kind needs one, such as command = ["./my-agent"]"#));
     }

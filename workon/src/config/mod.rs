@@ -20,7 +20,7 @@ use std::{
 use secrecy::SecretString;
 use url::Url;
 use workon_core::policy::Policy;
-use workon_local::{AgentKind, AgentSettings};
+pub use workon_local::{AgentKind, AgentSettings};
 use workon_store::PostgresUrl;
 
 pub use self::{
@@ -38,7 +38,9 @@ pub struct Config {
     /// How to reach Linear.
     pub linear: LinearConfig,
     /// Which coding agent to run, and how.
-    pub agent: AgentConfig,
+    pub agent: AgentSettings,
+    /// A folder of templates that replace the built-in prompts.
+    pub prompts: Option<PathBuf>,
     /// The daemon.
     pub serve: ServeConfig,
     /// Where waits' outcomes and notices can go, by name.
@@ -82,32 +84,6 @@ pub struct GitHubApp {
 pub struct LinearConfig {
     /// The GraphQL endpoint.
     pub api_url: Url,
-}
-
-/// The part of the `[agent]` table that is not policy.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct AgentConfig {
-    /// Which agent. `None` is the first that is on `PATH`.
-    pub kind: Option<AgentKind>,
-    /// A program and its first arguments. Empty for the agent's usual program.
-    pub command: Vec<String>,
-    /// The model, if not the agent's own choice.
-    pub model: Option<String>,
-    /// How long one run may take.
-    pub timeout: Duration,
-    /// The names of further variables to pass through.
-    pub env: Vec<String>,
-    /// Whether the operating system confines the agent and the repository's commands.
-    pub sandbox: bool,
-    /// Further paths that confinement hides, such as a file of variables.
-    pub hidden: Vec<PathBuf>,
-    /// Further paths that confinement leaves readable, such as a toolchain in the user's home.
-    pub readable: Vec<PathBuf>,
-    /// Further paths that confinement leaves writable, such as a `command` agent's own state.
-    pub writable: Vec<PathBuf>,
-    /// A folder of templates that replace the built-in prompts.
-    pub prompts: Option<PathBuf>,
 }
 
 /// The `[serve]` table.
@@ -173,35 +149,6 @@ impl Default for GitHubConfig {
 impl Default for LinearConfig {
     fn default() -> Self {
         Self { api_url: Url::parse("https://api.linear.app/graphql").expect("a valid URL") }
-    }
-}
-
-impl Default for AgentConfig {
-    fn default() -> Self {
-        let AgentSettings {
-            kind,
-            command,
-            model,
-            timeout,
-            env,
-            sandbox,
-            hidden,
-            readable,
-            writable,
-            ..
-        } = AgentSettings::new("");
-        Self {
-            kind,
-            command,
-            model,
-            timeout,
-            env,
-            sandbox,
-            hidden,
-            readable,
-            writable,
-            prompts: None,
-        }
     }
 }
 

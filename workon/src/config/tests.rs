@@ -159,7 +159,7 @@ fn paths_start_from_the_file_or_from_home() {
     let named = ("WORKON_CONFIG", file.to_str().unwrap());
     let config = load(&[named, ("HOME", "/ana")]).unwrap();
     assert_eq!(config.github.app.unwrap().private_key_file, Path::new("/ana/keys/app.pem"));
-    assert_eq!(config.agent.prompts, Some(dir.path().join("prompts")));
+    assert_eq!(config.prompts, Some(dir.path().join("prompts")));
     let program = dir.path().join("bin/agent");
     assert_eq!(config.agent.command, [program.to_str().unwrap(), "--flag", "./kept"]);
     assert!(load(&[named]).unwrap_err().to_string().contains("HOME is not set"));

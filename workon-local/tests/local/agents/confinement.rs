@@ -83,7 +83,7 @@ fn furnished() -> Machine {
     machine.set("JAVA_HOME", root.join("user/jdk"));
     machine.settings.readable = vec![root.join("user/opened")];
     machine.set("XDG_CONFIG_HOME", root.join("xdg"));
-    machine.settings.home = root.join("link");
+    machine.home = root.join("link");
     machine.settings.hidden = vec![root.join("config.toml"), root.join("user/keys/app.pem")];
     machine.settings.writable = vec![root.join("user/.my-agent")];
     machine
@@ -219,7 +219,7 @@ async fn git_works_on_borrowed_objects() {
     let clone = "git init -q repos/7 && git -C repos/7 commit -q --no-gpg-sign --allow-empty -m First \
         && git clone -q --shared repos/7 worktrees/1";
     let mut command = Command::new("sh");
-    command.args(["-c", clone]).env_clear().envs(&machine.env).current_dir(&machine.settings.home);
+    command.args(["-c", clone]).env_clear().envs(&machine.env).current_dir(&machine.home);
     assert!(command.output().unwrap().status.success());
 
     let work = "echo a > a && git add a && git status -s && git diff --cached --name-only \

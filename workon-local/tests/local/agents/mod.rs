@@ -31,6 +31,7 @@ const GITHUB_TOKEN: &str = "ghp_madeUp0madeUp0madeUp0madeUp0madeUp0x";
 
 struct Machine {
     root: PathBuf,
+    home: PathBuf,
     settings: AgentSettings,
     env: BTreeMap<String, String>,
     redactor: Redactor,
@@ -65,12 +66,12 @@ impl Machine {
             path: Some("src/a.rs".into()),
             line: Some(4),
         };
+        let mut settings = AgentSettings::default();
+        settings.sandbox = can_confine().is_ok();
         Self {
             root: root.to_owned(),
-            settings: AgentSettings {
-                sandbox: can_confine().is_ok(),
-                ..AgentSettings::new(root.join("workon"))
-            },
+            home: root.join("workon"),
+            settings,
             env: env.map(|(name, value)| (name.to_owned(), value)).into(),
             redactor: Redactor::default(),
             clock: Arc::new(HeldClock(watch::Sender::new(Duration::ZERO))),
@@ -123,7 +124,8 @@ impl Machine {
     }
 
     fn runner(&self) -> Runner {
-        Runner::new(self.settings.clone(), &self.env, self.redactor.clone(), self.clock.clone())
+        let (settings, redactor) = (self.settings.clone(), self.redactor.clone());
+        Runner::new(&self.home, settings, &self.env, redactor, self.clock.clone())
     }
 
     fn agent(&self) -> LocalAgent {
