@@ -14,5 +14,5 @@ pub use agent::{EntryKind, LocalAgent, TranscriptEntry, TranscriptFile, Transcri
 pub use git::{GitCredentials, LocalGit};
 pub use route::CommandRoute;
 pub use runner::{AgentKind, AgentSettings, Runner};
-pub use sandbox::can_confine;
+pub use sandbox::{Protection, Sockets, can_confine};
 pub use shell::LocalShell;

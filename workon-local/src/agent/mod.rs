@@ -198,7 +198,7 @@ impl LocalAgent {
 impl Agent for LocalAgent {
     async fn ready(&self) -> PortResult<()> {
         self.locate()?;
-        self.runner.ready()
+        self.runner.protection().map(drop)
     }
 
     async fn run(&self, task: &Task, activity: &Activity<'_>) -> PortResult<AgentRun> {

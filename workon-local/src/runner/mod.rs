@@ -28,7 +28,7 @@ use self::{
     guard::{Guard, Records},
     process::Process,
 };
-use crate::sandbox::{self, Access, Sandbox};
+use crate::sandbox::{self, Access, Protection, Sandbox};
 pub use settings::{AgentKind, AgentSettings};
 
 /// What the agent and the shell have in common: settings, environment and confinement.
@@ -79,9 +79,10 @@ impl Runner {
         }
     }
 
-    /// Fails if confinement is on and this system has none.
-    pub(crate) fn ready(&self) -> PortResult<()> {
-        if self.settings.sandbox { sandbox::can_confine() } else { Ok(()) }
+    /// What confinement gives here, or `None` if it is off. Fails if this system has none.
+    pub fn protection(&self) -> PortResult<Option<Protection>> {
+        let AgentSettings { sandbox, unix_sockets, .. } = *self.settings;
+        sandbox.then(|| sandbox::protection(unix_sockets)).transpose()
     }
 
     /// Runs the job to its end, giving each line of its output to `hear`, not yet redacted.
@@ -91,7 +92,7 @@ impl Runner {
         job: Job,
         hear: impl FnMut(Stream, &str) -> Heard,
     ) -> PortResult<Exit> {
-        self.ready()?;
+        self.protection()?;
         if !worktree.is_dir() {
             return Err(PortError::not_found(format!("no worktree at {}", worktree.display())));
         }

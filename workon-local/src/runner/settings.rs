@@ -22,6 +22,8 @@ pub struct AgentSettings {
     pub env: Vec<String>,
     /// Whether the operating system confines the agent and the commands.
     pub sandbox: bool,
+    /// Whether confinement lets them use other programs' Unix sockets, and before Linux 7.1 any.
+    pub unix_sockets: bool,
     /// Further paths that confinement hides, such as a file of variables.
     pub hidden: Vec<PathBuf>,
     /// Further paths that confinement leaves readable, such as a toolchain in the user's home.
@@ -40,6 +42,7 @@ impl Default for AgentSettings {
             timeout: Duration::from_mins(45),
             env: Vec::new(),
             sandbox: true,
+            unix_sockets: false,
             hidden: Vec::new(),
             readable: Vec::new(),
             writable: Vec::new(),

@@ -96,5 +96,5 @@ pub(super) fn links(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 
 /// These names, which are set apart by spaces, in the folder if there is one.
 pub(super) fn within(folder: Option<PathBuf>, names: &str) -> impl Iterator<Item = PathBuf> {
-    names.split(' ').filter_map(move |name| Some(folder.as_ref()?.join(name)))
+    names.split_whitespace().filter_map(move |name| Some(folder.as_ref()?.join(name)))
 }

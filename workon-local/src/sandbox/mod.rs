@@ -1,5 +1,6 @@
 //! Confinement by the operating system: Landlock on Linux, `sandbox-exec` on macOS.
 
+mod caches;
 mod dotfiles;
 mod home;
 #[cfg(target_os = "linux")]
@@ -22,9 +23,36 @@ pub(crate) use self::policy::{Access, resolve};
 use self::seatbelt::Confinement;
 use crate::{Runner, runner::private_folder};
 
+/// The parts of confinement that differ from one system to another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Protection {
+    /// Which Unix sockets a run can use.
+    pub sockets: Sockets,
+    /// Whether a run's signals reach only its own processes.
+    pub signals: bool,
+}
+
+/// Which Unix sockets a run can use. A connected pair of streams always works.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sockets {
+    /// None, since the kernel cannot tell one from another.
+    Refused,
+    /// Those that it makes itself.
+    Own,
+    /// All but hidden ones, and those in the usual places of ssh agents, Docker and the like.
+    Most,
+    /// All that the user can.
+    All,
+}
+
 /// Fails, naming the setting, where this system cannot confine a program.
 pub fn can_confine() -> PortResult<()> {
-    Confinement::available().map_err(|needs| {
+    protection(false).map(drop)
+}
+
+/// What this system gives with this value of `agent.unix_sockets`.
+pub(crate) fn protection(unix_sockets: bool) -> PortResult<Protection> {
+    Confinement::protection(unix_sockets).map_err(|needs| {
         PortError::misconfigured(format!(
             "this system cannot confine the agent and the repository's commands, which needs \
              {needs}. To let them run with all of your access, set agent.sandbox = false"
@@ -45,7 +73,7 @@ impl Sandbox {
     pub fn prepare(runner: &Runner, own: &[(PathBuf, Access)]) -> io::Result<Self> {
         let Runner { home, env, .. } = runner;
         let mut policy = places::policy(runner, own);
-        let mut vars = places::open_caches(&mut policy, env);
+        let mut vars = caches::open(&mut policy, env, home);
 
         // Landlock cannot allow new files in a folder that also holds something protected.
         let usual = places::temp_folder(env);

@@ -1,7 +1,6 @@
-//! Where on a machine the secrets, the temp folders and the package caches are.
+//! Where on a machine the secrets, the sockets and the temp folders are.
 
 use std::{
-    ffi::OsString,
     fs,
     path::{Path, PathBuf},
 };
@@ -13,7 +12,7 @@ use super::{
 };
 use crate::{
     Runner,
-    runner::{Environment, is_among, private_folder},
+    runner::{Environment, is_among},
 };
 
 /// The devices that ordinary programs use. The rest, such as disks and terminals, are hidden.
@@ -50,55 +49,6 @@ const TEMP_SOCKETS: &str = "ssh-* tmux-* dbus-* .X11-unix";
 /// Where a service is given its secrets.
 const SYSTEM_SECRETS: &str = "/etc/workon /etc/workon.env /etc/default/workon \
     /etc/systemd/system/workon.service.d /run/credentials /run/secrets";
-
-/// Caches that a variable can move. They go to a folder that only confined programs use, since
-/// the user's own hold programs, such as those of `npx` and `pre-commit`, that run unconfined.
-const MOVED_CACHES: &[(&str, &str)] = &[
-    ("XDG_CACHE_HOME", "xdg"),
-    ("npm_config_cache", "npm"),
-    ("pnpm_config_store_dir", "pnpm"),
-    ("YARN_CACHE_FOLDER", "yarn"),
-    ("YARN_GLOBAL_FOLDER", "yarn-berry"),
-    ("COREPACK_HOME", "corepack"),
-    ("BUN_INSTALL_CACHE_DIR", "bun"),
-    ("DENO_DIR", "deno"),
-    ("PIP_CACHE_DIR", "pip"),
-    ("UV_CACHE_DIR", "uv"),
-    ("POETRY_CACHE_DIR", "poetry"),
-    ("GOCACHE", "go-build"),
-    ("GOPATH", "go"),
-    ("GRADLE_USER_HOME", "gradle"),
-    ("NUGET_PACKAGES", "nuget"),
-    ("DOTNET_CLI_HOME", "dotnet"),
-    ("COMPOSER_CACHE_DIR", "composer"),
-    ("BUNDLE_USER_CACHE", "bundler"),
-];
-
-/// A cache that cannot move without its tool's settings, so only its downloads are opened.
-struct SharedCache {
-    tool: &'static str,
-    variable: &'static str,
-    usual: &'static str,
-    folders: &'static [&'static str],
-    files: &'static [&'static str],
-}
-
-const SHARED_CACHES: &[SharedCache] = &[
-    SharedCache {
-        tool: "cargo",
-        variable: "CARGO_HOME",
-        usual: ".cargo",
-        folders: &["registry", "git"],
-        files: &[".package-cache", ".package-cache-mutate"],
-    },
-    SharedCache {
-        tool: "mvn",
-        variable: "MAVEN_USER_HOME",
-        usual: ".m2",
-        folders: &["repository", "wrapper"],
-        files: &[],
-    },
-];
 
 /// The temp folder that programs use unless told otherwise.
 pub(super) fn temp_folder(env: &Environment) -> PathBuf {
@@ -160,6 +110,7 @@ pub(super) fn policy(runner: &Runner, own: &[(PathBuf, Access)]) -> Policy {
     let temp = temp.filter(|it| is_among(TEMP_SOCKETS, &it.file_name().to_string_lossy()));
     let sockets = SOCKETS.split(' ').map(PathBuf::from).chain(temp.map(|it| it.path()));
     let sockets = sockets.chain(session).chain(git);
+    policy.unix_sockets = settings.unix_sockets;
     policy.closed_sockets = sockets.map(|path| resolve(&path)).collect();
     policy
 }
@@ -177,35 +128,4 @@ fn credentials(env: &Environment) -> Vec<PathBuf> {
     // Dotfile managers fill these folders with links to files that lie elsewhere.
     paths.extend(paths.iter().flat_map(|path| home::links(path)).collect::<Vec<_>>());
     paths
-}
-
-/// Makes the package caches writable, and gives the variables that lead tools to them.
-///
-/// A cache that cannot be made is skipped: the tool that needs it will say so.
-pub(super) fn open_caches(policy: &mut Policy, env: &Environment) -> Vec<(&'static str, OsString)> {
-    for cache in SHARED_CACHES {
-        let Some(root) = env.folder(cache.variable, cache.usual) else { continue };
-        if !root.exists() && env.which(cache.tool).is_none() {
-            continue;
-        }
-        for folder in cache.folders.iter().map(|name| root.join(name)) {
-            _ = fs::create_dir_all(&folder);
-            policy.set(folder, Access::Write);
-        }
-        for file in cache.files.iter().map(|name| root.join(name)) {
-            _ = fs::File::create_new(&file);
-            policy.set(file, Access::Write);
-        }
-    }
-
-    // Listing a cache's variable in `agent.env` shares the folder that it names.
-    let shared = |name: &str| env.path(name).filter(|_| env.is_listed(name));
-    for folder in MOVED_CACHES.iter().filter_map(|(name, _)| shared(name)) {
-        policy.set(folder, Access::Write);
-    }
-    let root = env.folder("XDG_CACHE_HOME", ".cache").map(|cache| cache.join("workon-sandbox"));
-    let Some(root) = root.filter(|root| private_folder(root).is_ok()) else { return Vec::new() };
-    policy.set(&root, Access::Write);
-    let moved = MOVED_CACHES.iter().filter(|(name, _)| shared(name).is_none());
-    moved.map(|(name, folder)| (*name, root.join(folder).into())).collect()
 }

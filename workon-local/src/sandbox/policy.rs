@@ -18,14 +18,17 @@ pub(crate) enum Access {
 pub(super) struct Policy {
     /// Free of links, and in an order that puts a folder before what it holds.
     pub rules: BTreeMap<PathBuf, Access>,
-    /// Sockets, and folders of sockets, that take no connection although they are not hidden.
+    /// Whether other programs' Unix sockets may be used.
+    pub unix_sockets: bool,
+    /// Sockets, and folders of sockets, that stay closed even so, although they are not hidden.
     pub closed_sockets: Vec<PathBuf>,
 }
 
 impl Policy {
     /// Everything can be read, and nothing written.
     pub fn read_only() -> Self {
-        Self { rules: [("/".into(), Access::Read)].into(), closed_sockets: Vec::new() }
+        let rules = [("/".into(), Access::Read)].into();
+        Self { rules, unix_sockets: false, closed_sockets: Vec::new() }
     }
 
     /// Adds a rule, replacing any for the same path.

@@ -4,7 +4,10 @@ use std::{collections::BTreeSet, ffi::OsString, io, path::Path};
 
 use tokio::process::{Child, Command};
 
-use super::policy::{Access, Policy};
+use super::{
+    Protection, Sockets,
+    policy::{Access, Policy},
+};
 
 const PROGRAM: &str = "/usr/bin/sandbox-exec";
 
@@ -22,8 +25,9 @@ pub(super) struct Confinement(String);
 
 #[cfg_attr(target_os = "linux", expect(dead_code, reason = "only the profile is tested here"))]
 impl Confinement {
-    pub fn available() -> Result<(), &'static str> {
-        Path::new(PROGRAM).exists().then_some(()).ok_or("Linux, or macOS with sandbox-exec")
+    pub fn protection(_unix_sockets: bool) -> Result<Protection, &'static str> {
+        let protection = Protection { sockets: Sockets::Most, signals: true };
+        Path::new(PROGRAM).exists().then_some(protection).ok_or("Linux, or macOS with sandbox-exec")
     }
 
     pub fn new(policy: &Policy) -> io::Result<Self> {

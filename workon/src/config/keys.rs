@@ -191,6 +191,7 @@ fn agent(
     t.set("timeout", &mut agent.timeout, |v| v.duration(MOMENT))?;
     t.set("env", &mut agent.env, |v| v.list(variable_name))?;
     t.set("sandbox", &mut agent.sandbox, Value::flag)?;
+    t.set("unix_sockets", &mut agent.unix_sockets, Value::flag)?;
     t.set("hidden", &mut agent.hidden, |v| v.list(|v| path(v, resolve)))?;
     t.set("readable", &mut agent.readable, |v| v.list(|v| path(v, resolve)))?;
     t.set("writable", &mut agent.writable, |v| v.list(|v| path(v, resolve)))?;

@@ -41,6 +41,8 @@ pub(super) async fn facts(file: Option<&Path>, environment: &Environment) -> Res
         program,
         may_sign_in: agent.may_sign_in(kind),
     });
+    // The trial command reports a system that cannot confine.
+    let protection = runner.protection().unwrap_or_default();
     let (git, shell) = (parts.git(&github, &redactor), LocalShell::new(runner));
     let workspace = async {
         config.secrets.linear_api_key.as_ref()?;
@@ -56,7 +58,7 @@ pub(super) async fn facts(file: Option<&Path>, environment: &Environment) -> Res
     };
     let (git, missing_programs, repos, workspace) =
         tokio::join!(git.version(), missing_programs(&shell, &config.policy), repos, workspace);
-    Ok(Facts { config, store, git, agent, missing_programs, repos, workspace })
+    Ok(Facts { config, store, git, agent, protection, missing_programs, repos, workspace })
 }
 
 async fn store(workon: &Workon) -> PortResult<StoreFacts> {

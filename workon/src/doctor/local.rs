@@ -1,7 +1,7 @@
 //! The rules about this machine: the config, the store, git, the agent and the daemon.
 
 use secrecy::ExposeSecret as _;
-use workon_local::AgentKind;
+use workon_local::{AgentKind, Protection, Sockets};
 
 use super::{AgentFacts, Facts, Report, StoreFacts};
 use crate::config::Config;
@@ -88,9 +88,33 @@ fn commands(facts: &Facts, report: &mut Report) {
             "remove agent.sandbox = false, unless this machine is disposable",
         ),
     }
+    if let Some(it) = facts.protection {
+        protection(it, report);
+    }
     for program in facts.missing_programs.iter().flatten() {
         let message = format!("setup or verify runs {program}, which is not on PATH");
         report.about("commands").warn(message, format!("install {program}, or change the command"));
+    }
+}
+
+fn protection(Protection { sockets, signals }: Protection, report: &mut Report) {
+    match sockets {
+        Sockets::Refused => report.ok(
+            "Unix sockets are refused, since Linux before 7.1 cannot tell a build's own from your \
+             ssh agent's; agent.unix_sockets = true allows them all",
+        ),
+        Sockets::Own => report.ok("a run can use only the Unix sockets that it makes"),
+        Sockets::Most => report.ok("Unix sockets are open, but for ssh's, Docker's and the like"),
+        Sockets::All => report.warn(
+            "Unix sockets are open, so the agent can use any ssh agent, Docker or tmux of yours",
+            "remove agent.unix_sockets = true, unless workon has a user or a container of its own",
+        ),
+    }
+    if !signals {
+        report.warn(
+            "this kernel lets the agent signal your other processes",
+            "use Linux 6.12 or later, unless workon has a user or a container of its own",
+        );
     }
 }
 

@@ -16,7 +16,7 @@ use workon_core::{
 };
 use workon_github::{Grant, Survey};
 use workon_linear::Workspace;
-use workon_local::AgentKind;
+use workon_local::{AgentKind, Protection};
 
 use crate::config::{Config, Environment};
 
@@ -66,6 +66,8 @@ struct Facts {
     store: PortResult<StoreFacts>,
     git: PortResult<(u32, u32)>,
     agent: PortResult<AgentFacts>,
+    /// `None` if confinement is off, or this system has none.
+    protection: Option<Protection>,
     /// The programs of `setup` and `verify` that a command, run as they are, did not find.
     missing_programs: PortResult<Vec<String>>,
     /// An error if there is no GitHub credential at all.

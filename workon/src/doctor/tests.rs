@@ -7,6 +7,7 @@ use workon_core::{
     id::{RepoId, StateId},
 };
 use workon_linear::Team;
+use workon_local::Sockets;
 
 use super::{Level::*, *};
 
@@ -61,6 +62,7 @@ fn sound() -> Facts {
         store: Result::Ok(StoreFacts { unreadable: Vec::new(), killed: false }),
         git: Result::Ok((2, 43)),
         agent: Result::Ok(agent),
+        protection: Some(Protection { sockets: Sockets::Own, signals: true }),
         missing_programs: Result::Ok(Vec::new()),
         repos: Result::Ok(vec![(repo.survey.repo.slug.clone(), Result::Ok(repo))]),
         workspace: Some(Result::Ok(Workspace {
@@ -87,6 +89,10 @@ impl Facts {
 
     fn agent(&mut self) -> &mut AgentFacts {
         self.agent.as_mut().unwrap()
+    }
+
+    fn protection(&mut self) -> &mut Protection {
+        self.protection.as_mut().unwrap()
     }
 
     fn team(&mut self, team: Team) {
@@ -122,6 +128,8 @@ fn each_trouble_is_found_alone_and_has_a_remedy() {
         (|f| f.store.as_mut().unwrap().killed = true, Warning, "workon resume"),
         (|f| f.missing_programs = Result::Ok(vec!["make".into()]), Warning, "install make"),
         (|f| f.config.agent.sandbox = false, Warning, "agent.sandbox"),
+        (|f| f.protection().sockets = Sockets::All, Warning, "agent.unix_sockets"),
+        (|f| f.protection().signals = false, Warning, "Linux 6.12"),
         (|f| f.config.policy.repos[0].verify.clear(), Warning, "nothing is tested"),
         (|f| f.config.policy.default_repo = "a/b".parse().ok(), Warning, "workon init"),
         (|f| f.agent().may_sign_in = false, Warning, "ANTHROPIC_API_KEY"),
@@ -186,6 +194,7 @@ fn sound_setups_have_no_trouble() {
     let cases: &[Change] = &[
         |_| {},
         |f| f.repo().grant = app(""),
+        |f| f.protection().sockets = Sockets::Refused,
         |f| f.agent().kind = AgentKind::Codex,
         |f| f.config.policy.limits.usd_per_ticket = Some(5.),
         |f| (f.repo().grant, f.repo().survey.private) = (scopes("public_repo workflow"), false),

@@ -61,7 +61,11 @@ const FILES: &[(&str, bool, bool)] = &[
     ("user/.npm/_npx/tool", false, false),
     ("user/.cache/pre-commit/hook", false, false),
     ("bin/tool", true, false),
-    ("user/.cargo/registry/index", true, true),
+    ("user/.cargo/registry/index", true, false),
+    ("user/.cargo/git/db", true, false),
+    ("user/.m2/repository/a.jar", true, false),
+    ("user/.m2/wrapper/dists", true, false),
+    ("workon/cargo/registry/index", true, true),
     ("user/.cache/workon-sandbox/npm/index", true, true),
     ("user/.my-agent/state", true, true),
     ("tmp/scratch", true, true),
@@ -163,6 +167,58 @@ async fn a_cache_is_moved_unless_its_variable_is_listed() {
     assert_eq!(machine.sh(fill).await.output, "/.cache/workon-sandbox/npm\n");
     machine.settings.env.push("npm_config_cache".into());
     assert_eq!(machine.sh(fill).await.output, "/.npm\n");
+}
+
+#[tokio::test]
+async fn cargo_and_maven_download_elsewhere_unless_their_variable_is_listed() {
+    needs!(can_confine());
+    let mut machine = furnished();
+    machine.set("MAVEN_OPTS", "-Xmx1g");
+    machine.settings.env.push("MAVEN_OPTS".into());
+    let look = r#"for folder in "$CARGO_HOME/git" "$CARGO_HOME" ~/.cargo/git ~/.m2/repository ~/.m2
+        do touch "${folder:-/}/new" 2>/dev/null && echo "$folder"; done; echo $MAVEN_OPTS"#;
+    let root = machine.root.display().to_string();
+    assert_eq!(
+        machine.sh(look).await.output.replace(&root, ""),
+        "/workon/cargo/git\n-Xmx1g -Dmaven.repo.local=/user/.cache/workon-sandbox/maven/repository\n"
+    );
+    machine.settings.env.extend(["CARGO_HOME".into(), "MAVEN_USER_HOME".into()]);
+    let output = machine.sh(look).await.output.replace(&root, "");
+    assert_eq!(output, "/user/.cargo/git\n/user/.m2/repository\n-Xmx1g\n");
+}
+
+#[tokio::test]
+async fn cargo_reads_the_users_settings_once_and_no_token() {
+    needs!(can_confine());
+    let mut machine = Machine::new();
+    // A list that is read twice is joined, and this one would then be refused.
+    machine.write("user/.cargo/config.toml", "alias.mine = ['version']");
+    machine.write("user/.cargo/credentials.toml", "registry.token = 'hush'");
+    machine.settings.readable.push(Path::new(env!("CARGO")).ancestors().nth(2).unwrap().into());
+    let look = format!(r#"cat "$CARGO_HOME/credentials.toml"; '{}' mine"#, env!("CARGO"));
+    for home in ["workon", "user/.local/share/workon"] {
+        machine.home = machine.root.join(home);
+        machine.task.worktree = machine.home.join("worktrees/1");
+        fs::create_dir_all(&machine.task.worktree).unwrap();
+        let ShellOutput { success, output } = machine.sh(&look).await;
+        assert!(success && !output.contains("hush"), "{home}: {output}");
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn another_programs_socket_is_closed_unless_the_setting_opens_it() {
+    needs!(can_confine());
+    let mut machine = Machine::new();
+    let _listener = std::os::unix::net::UnixListener::bind(machine.root.join("tmp/s")).unwrap();
+    let connect =
+        r#"perl -MIO::Socket::UNIX -e 'IO::Socket::UNIX->new("$ENV{TMPDIR}/s") or die $!'"#;
+    let ShellOutput { success, output } = machine.sh(connect).await;
+    let sockets = machine.runner().protection().unwrap().unwrap().sockets;
+    let refused = sockets == workon_local::Sockets::Refused;
+    assert_eq!((success, output.contains("agent.unix_sockets")), (false, refused), "{output}");
+    machine.settings.unix_sockets = true;
+    assert!(machine.sh(connect).await.success);
 }
 
 #[cfg(target_os = "linux")]

@@ -1,0 +1,119 @@
+//! Package caches. Confined programs get their own, since the user's unconfined builds would later
+//! run whatever was put in theirs. Listing a cache's variable in `agent.env` shares the user's.
+
+use std::{
+    ffi::OsString,
+    fs, io,
+    os::unix::fs::symlink,
+    path::{Path, PathBuf},
+};
+
+use super::{
+    home::within,
+    policy::{Access, Policy, resolve},
+};
+use crate::runner::{Environment, private_folder};
+
+type Variables = Vec<(&'static str, OsString)>;
+
+/// The caches that a variable alone moves, each with its folder.
+const MOVED: &[(&str, &str)] = &[
+    ("XDG_CACHE_HOME", "xdg"),
+    ("npm_config_cache", "npm"),
+    ("pnpm_config_store_dir", "pnpm"),
+    ("YARN_CACHE_FOLDER", "yarn"),
+    ("YARN_GLOBAL_FOLDER", "yarn-berry"),
+    ("COREPACK_HOME", "corepack"),
+    ("BUN_INSTALL_CACHE_DIR", "bun"),
+    ("DENO_DIR", "deno"),
+    ("PIP_CACHE_DIR", "pip"),
+    ("UV_CACHE_DIR", "uv"),
+    ("POETRY_CACHE_DIR", "poetry"),
+    ("GOCACHE", "go-build"),
+    ("GOPATH", "go"),
+    ("GRADLE_USER_HOME", "gradle"),
+    ("NUGET_PACKAGES", "nuget"),
+    ("DOTNET_CLI_HOME", "dotnet"),
+    ("COMPOSER_CACHE_DIR", "composer"),
+    ("BUNDLE_USER_CACHE", "bundler"),
+];
+
+/// What Cargo writes in its home during a build.
+const CARGO_FOLDERS: &str = "registry git";
+const CARGO_LOCKS: &str = ".package-cache .package-cache-mutate";
+
+/// Makes the caches writable, and gives the variables that lead tools to them.
+///
+/// A cache that cannot be made is skipped: the tool that needs it will say so.
+pub(super) fn open(policy: &mut Policy, env: &Environment, home: &Path) -> Variables {
+    let root = env.folder("XDG_CACHE_HOME", ".cache").map(|cache| cache.join("workon-sandbox"));
+    let root = root.filter(|root| private_folder(root).is_ok());
+    root.iter().for_each(|root| policy.set(root, Access::Write));
+
+    let mut vars = Variables::new();
+    for (name, folder) in MOVED {
+        match env.path(name).filter(|_| env.is_listed(name)) {
+            Some(shared) => policy.set(shared, Access::Write),
+            None => vars.extend(root.as_ref().map(|root| (*name, root.join(folder).into()))),
+        }
+    }
+    if env.is_listed("MAVEN_USER_HOME") {
+        open_downloads(policy, env.folder("MAVEN_USER_HOME", ".m2"), "repository wrapper", "");
+    } else if let Some(root) = root {
+        vars.extend(maven(env, root.join("maven")));
+    }
+
+    let mut cargo = env.folder("CARGO_HOME", ".cargo");
+    if !env.is_listed("CARGO_HOME") {
+        cargo = cargo.and_then(|users| cargo_home(&users, &resolve(home)).ok());
+        cargo.iter().for_each(|own| policy.set(own, Access::Read));
+        vars.extend(cargo.clone().map(|own| ("CARGO_HOME", own.into())));
+    }
+    open_downloads(policy, cargo, CARGO_FOLDERS, CARGO_LOCKS);
+    vars
+}
+
+/// Opens these parts of a tool's home, and leaves its settings and programs as they are.
+fn open_downloads(policy: &mut Policy, root: Option<PathBuf>, folders: &str, files: &str) {
+    for folder in within(root.clone(), folders) {
+        _ = fs::create_dir_all(&folder);
+        policy.set(folder, Access::Write);
+    }
+    for file in within(root, files) {
+        _ = fs::File::create_new(&file);
+        policy.set(file, Access::Write);
+    }
+}
+
+/// Maven reads the user's `settings.xml` whatever these say. Only its wrapper heeds the first.
+fn maven(env: &Environment, folder: PathBuf) -> [(&'static str, OsString); 2] {
+    let listed = env.get("MAVEN_OPTS").filter(|_| env.is_listed("MAVEN_OPTS"));
+    let mut options = listed.unwrap_or_default().to_owned();
+    // Maven's script splits its options at spaces, and has no way to quote one.
+    if !folder.to_string_lossy().contains(char::is_whitespace) {
+        options.push(" -Dmaven.repo.local=");
+        options.push(folder.join("repository"));
+    }
+    [("MAVEN_USER_HOME", folder.into()), ("MAVEN_OPTS", options)]
+}
+
+/// Makes a home for Cargo with links to the user's settings, which stay as hidden as they were.
+///
+/// It lies in workon's home, where no run can swap a link, or lead this function elsewhere.
+fn cargo_home(users: &Path, home: &Path) -> io::Result<PathBuf> {
+    let own = home.join("cargo");
+    private_folder(&own)?;
+    // Cargo also reads the config in each `.cargo` above a worktree, and would repeat its lists.
+    let is_above = home.ancestors().any(|it| resolve(&it.join(".cargo")) == resolve(users));
+    for name in ["bin", "config", "config.toml", "credentials", "credentials.toml"] {
+        let (link, target) = (own.join(name), users.join(name));
+        let wanted = target.exists() && !(is_above && name.starts_with("config"));
+        let target = wanted.then_some(target);
+        if fs::read_link(&link).ok() != target {
+            // Another run may be doing the same.
+            _ = fs::remove_file(&link);
+            _ = target.map(|target| symlink(target, link));
+        }
+    }
+    Ok(own)
+}
