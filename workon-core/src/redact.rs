@@ -2,12 +2,14 @@
 
 use std::{
     borrow::Cow,
+    collections::BTreeSet,
     fmt,
+    ops::Range,
     sync::{Arc, OnceLock, PoisonError, RwLock},
 };
 
 use memchr::memmem;
-use regex::Regex;
+use regex::{Captures, Regex};
 
 /// What stands in for a secret.
 pub const REDACTED: &str = "[redacted]";
@@ -18,35 +20,38 @@ const SHORTEST_SECRET: usize = 8;
 /// Replaces known secrets, and anything shaped like a token. Clones share what they know.
 #[derive(Clone, Default)]
 pub struct Redactor {
-    /// Longest first, so that a secret inside another cannot leave the rest of that one showing.
-    secrets: Arc<RwLock<Vec<String>>>,
+    secrets: Arc<RwLock<BTreeSet<String>>>,
 }
 
 impl Redactor {
     /// Adds a secret.
     pub fn learn(&self, secret: &str) {
         let secret = secret.trim();
-        let mut secrets = self.secrets.write().unwrap_or_else(PoisonError::into_inner);
-        if secret.len() >= SHORTEST_SECRET && !secrets.iter().any(|known| known == secret) {
-            let place = secrets.partition_point(|known| known.len() > secret.len());
-            secrets.insert(place, secret.to_owned());
+        if secret.len() >= SHORTEST_SECRET {
+            self.secrets.write().unwrap_or_else(PoisonError::into_inner).insert(secret.to_owned());
         }
     }
 
     /// The text without its secrets. Do this before any cut, which could leave half of one.
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let mut text = Cow::Borrowed(text);
+        // All are found before any is replaced, since one can overlap what another is known by.
+        let mut spans: Vec<_> = SHAPES.iter().flat_map(|shape| shape.find(text)).collect();
         for secret in self.secrets.read().unwrap_or_else(PoisonError::into_inner).iter() {
-            if holds(&text, secret) {
-                text = Cow::Owned(text.replace(secret, REDACTED));
-            }
+            spans
+                .extend(memmem::find_iter(text.as_bytes(), secret).map(|at| at..at + secret.len()));
         }
-        for shape in &SHAPES {
-            if let Cow::Owned(redacted) = shape.redact(&text) {
-                text = Cow::Owned(redacted);
-            }
+        if spans.is_empty() {
+            return text.into();
         }
-        text
+        spans.sort_by_key(|span| span.start);
+        let (mut redacted, mut done) = (String::with_capacity(text.len()), 0);
+        for span in spans {
+            if let Some(between) = text.get(done..span.start) {
+                redacted.extend([between, REDACTED]);
+            }
+            done = done.max(span.end);
+        }
+        (redacted + &text[done..]).into()
     }
 }
 
@@ -54,10 +59,6 @@ impl fmt::Debug for Redactor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Redactor").finish_non_exhaustive()
     }
-}
-
-fn holds(text: &str, part: &str) -> bool {
-    memmem::find(text.as_bytes(), part.as_bytes()).is_some()
 }
 
 /// What one kind of secret looks like.
@@ -74,12 +75,18 @@ impl Shape {
         Self { hints, pattern, regex: OnceLock::new() }
     }
 
-    fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        if !self.hints.iter().any(|hint| holds(text, hint)) {
-            return Cow::Borrowed(text);
+    /// Where the text has such secrets.
+    fn find(&self, text: &str) -> Vec<Range<usize>> {
+        if !self.hints.iter().any(|hint| memmem::find(text.as_bytes(), hint.as_bytes()).is_some()) {
+            return Vec::new();
         }
         let regex = self.regex.get_or_init(|| Regex::new(self.pattern).expect("a valid pattern"));
-        regex.replace_all(text, format!("${{before}}{REDACTED}${{after}}"))
+        let secret = |found: Captures<'_>| {
+            let (whole, kept) =
+                (found.get_match(), |name| found.name(name).map_or(0, |it| it.len()));
+            whole.start() + kept("before")..whole.end() - kept("after")
+        };
+        regex.captures_iter(text).map(secret).collect()
     }
 }
 
@@ -95,13 +102,16 @@ static SHAPES: [Shape; 13] = [
         &["ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_"],
         r"(?x-u) ghs_\d+_[\w-]{8,}(?:\.[\w-]+)* | gh[pousr]_[A-Za-z0-9]{20}\w* | github_pat_\w{20,}",
     ),
-    Shape::new(&["lin_api_", "lin_oauth_", "lin_wh_"], r"lin_(?:api|oauth|wh)_[A-Za-z0-9]{20,}"),
+    Shape::new(
+        &["lin_api_", "lin_oauth_", "lin_wh_"],
+        r"(?-u)lin_(?:api|oauth|wh)_[A-Za-z0-9]{20}\w*",
+    ),
     // Anthropic and OpenAI.
     Shape::new(
         &["sk-"],
         r"(?-u)sk-(?:ant|proj|svcacct)-[\w-]{20,}|\bsk-(?:admin-[\w-]{40,}|\w{32,})",
     ),
-    Shape::new(&["npm_"], r"npm_[A-Za-z0-9]{36,}"),
+    Shape::new(&["npm_"], r"(?-u)npm_[A-Za-z0-9]{36}\w*"),
     Shape::new(
         &["xox", "xapp-", "hooks.slack.com"],
         r"(?x-u) (?:xox[a-z]|xapp)-\d[\w-]{10,} | (?<before>hooks\.slack\.com/[a-z]+/)[\w/]{20,}",
@@ -213,6 +223,23 @@ mod tests {
             redactor.clone().learn(secret);
         }
         assert_eq!(redactor.redact("password-and-more, short"), "[redacted], short");
+    }
+
+    #[test]
+    fn secrets_that_overlap_go_together() {
+        for text in [
+            "-----BEGIN PRIVATE KEY-----\n§ghp_§",
+            "ghp_§sk-ant-§",
+            "lin_api_§npm_§",
+            "lin_api_§lin_api_§",
+            "npm_§npm_§",
+        ] {
+            assert_eq!(redact(text), REDACTED, "{text}");
+        }
+        let redactor = Redactor::default();
+        ["made-up-one", "one-more-made-up", "Made4Up0"].iter().for_each(|it| redactor.learn(it));
+        assert_eq!(redactor.redact("made-up-one-more-made-up"), REDACTED);
+        assert_eq!(redactor.redact(concat!("ghp_", "Made4Up0", "AndTheRestOfIt")), REDACTED);
     }
 
     #[test]
