@@ -112,8 +112,8 @@ static IN_SOURCE: LazyLock<Regex> = LazyLock::new(|| {
 /// A link, an entity that could spell `@`, a mention, or a slash command.
 static IN_PROSE: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r"(?xm) (?<link>(?-u:\b)https?://[A-Za-z0-9.:-]+/[A-Za-z0-9/@._~%-]*)
-        | (?<entity>&(?:\#0*64|\#[xX]0*40|commat);)
-        | (?-u:\B)@ | _@ | ^[\ \t]*/[A-Za-z-]+(?:[\ \t\r]|$)";
+        | (?<sign> &(?:\#0*64|\#[xX]0*40|commat); | (?-u:\B)@ | _@ ) \u{200b}?
+        | ^[\ \t]*/[A-Za-z-]+(?:[\ \t\r]|$)";
     Regex::new(pattern).expect("a valid pattern")
 });
 
@@ -127,8 +127,18 @@ pub fn inert(text: &str) -> String {
         let (first, rest) = found[0].split_at(1);
         format!("{first}{GAP}{rest}")
     });
+    let mut out = inert_outside_code(&text);
+    // A gap can undo a link or a tag, whose backticks then turn other code into prose.
+    if inert_outside_code(&out) != out {
+        out = inert_prose(&text).into_owned();
+    }
+    let close = closing_fence(&out);
+    out + &close
+}
+
+fn inert_outside_code(text: &str) -> String {
     let (mut out, mut done) = (String::with_capacity(text.len()), 0);
-    for (event, range) in Parser::new_ext(&text, Options::ENABLE_TABLES).into_offset_iter() {
+    for (event, range) in Parser::new_ext(text, Options::ENABLE_TABLES).into_offset_iter() {
         if let Event::Code(_) | Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(_))) = event
             && let Some(prose) = text.get(done..range.start)
         {
@@ -136,16 +146,16 @@ pub fn inert(text: &str) -> String {
             done = range.end;
         }
     }
-    out.push_str(&inert_prose(&text[done..]));
-    let close = closing_fence(&out);
-    out.replace(&format!("{GAP}{GAP}"), &GAP.to_string()) + &close
+    out + &inert_prose(&text[done..])
 }
 
+/// Doing it again changes nothing.
 fn inert_prose(prose: &str) -> Cow<'_, str> {
     IN_PROSE.replace_all(prose, |found: &Captures<'_>| match &found[0] {
         link if found.name("link").is_some() => link.replace('@', "%40"),
-        mention if found.name("entity").is_some() || mention == "@" => format!("@{GAP}"),
-        "_@" => format!("_@{GAP}"),
+        sign if found.name("sign").is_some() => {
+            format!("{}@{GAP}", if sign.starts_with('_') { "_" } else { "" })
+        }
         command => command.replacen('/', &format!("/{GAP}"), 1),
     })
 }
@@ -192,6 +202,8 @@ mod tests {
             ("Thanks @ana, _@acme/web_", "Thanks @·ana, _@·acme/web_"),
             ("&#64;ana ana@example.com", "@·ana ana@example.com"),
             ("`@Override` \\`@ana`", "`@Override` \\`@·ana`"),
+            ("<`@ana> a` @bo`", "<`@·ana> a` @·bo`"),
+            ("@\u{200b}ana `@bo`", "@·ana `@bo`"),
             ("```\n@test\n", "```\n@test\n\n```"),
             ("@codex `@Codex review`", "@·codex `@·Codex review`"),
             ("/approve\n/usr/bin", "/·approve\n/usr/bin"),

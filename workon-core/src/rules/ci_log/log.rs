@@ -18,7 +18,7 @@ static TIMESTAMP: LazyLock<Regex> =
 static COLOUR: LazyLock<Regex> = LazyLock::new(|| {
     regex(
         r"(?x) \x1b (?: \[[0-9;:]*[mGHJK] | \[[0-9]+[A-F] | \[\?[0-9]+[hl] | \][^\x07\x1b\n]* | \(B )
-          | [\x00-\x08\x0b\x0c\x0e-\x1f\x7f]",
+          | [\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]",
     )
 });
 

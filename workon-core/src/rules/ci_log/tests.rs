@@ -170,6 +170,13 @@ fn an_unfinished_escape_does_not_disguise_a_secret() {
 }
 
 #[test]
+fn no_control_character_is_kept_but_tabs_and_line_ends() {
+    for control in ('\0'..='\u{ff}').filter(|c| c.is_control() && !"\t\n\r".contains(*c)) {
+        assert_eq!(of_log(format!("error: a{control}z")).excerpt, "error: az", "{control:?}");
+    }
+}
+
+#[test]
 fn a_huge_log_gives_a_small_excerpt() {
     let filler = format!("2027-01-04T09:15:00.1234567Z {}\n", "é.".repeat(24)).repeat(100_000);
     let Diagnosis { failure, excerpt } = of_log(format!("{filler}error[E0308]: a\n{filler}"));
