@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, sync::LazyLock};
 
-use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag};
+use pulldown_cmark::{CodeBlockKind, Event, OffsetIter, Options, Parser, Tag};
 use regex::{Captures, Regex};
 
 /// Ends text that [`fit`] has cut.
@@ -69,11 +69,16 @@ pub fn fit(text: &str, max_bytes: usize) -> Cow<'_, str> {
     }
 }
 
+/// With tables, which change where the blocks after it begin.
+fn parse(text: &str) -> OffsetIter<'_> {
+    Parser::new_ext(text, Options::ENABLE_TABLES).into_offset_iter()
+}
+
 /// The line that closes the code block which the text leaves open, or nothing.
 fn closing_fence(text: &str) -> String {
     // Only an open block swallows a paragraph that follows it.
     let probe = format!("{text}\n\n.");
-    let open = Parser::new(&probe).into_offset_iter().find(|(event, range)| {
+    let open = parse(&probe).find(|(event, range)| {
         matches!(event, Event::Start(Tag::CodeBlock(_))) && range.end == probe.len()
     });
     open.map_or_else(String::new, |(_, range)| {
@@ -138,7 +143,7 @@ pub fn inert(text: &str) -> String {
 
 fn inert_outside_code(text: &str) -> String {
     let (mut out, mut done) = (String::with_capacity(text.len()), 0);
-    for (event, range) in Parser::new_ext(text, Options::ENABLE_TABLES).into_offset_iter() {
+    for (event, range) in parse(text) {
         if let Event::Code(_) | Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(_))) = event
             && let Some(prose) = text.get(done..range.start)
         {
@@ -205,6 +210,7 @@ mod tests {
             ("<`@ana> a` @bo`", "<`@·ana> a` @·bo`"),
             ("@\u{200b}ana `@bo`", "@·ana `@bo`"),
             ("```\n@test\n", "```\n@test\n\n```"),
+            ("|a|\n|-|\n    >\n<b>\n~~~\n\n~~~", "|a|\n|-|\n    >\n<b>\n~~~\n\n~~~\n~~~"),
             ("@codex `@Codex review`", "@·codex `@·Codex review`"),
             ("/approve\n/usr/bin", "/·approve\n/usr/bin"),
             ("https://npmjs.com/@acme/ui", "https://npmjs.com/%40acme/ui"),
