@@ -64,7 +64,7 @@ pub enum Port {
 pub enum Fault {
     /// It has no effect, and gives a transient error.
     FailBefore,
-    /// It takes effect, but its answer is lost: it gives a transient error.
+    /// It takes effect, but its answer is lost: it gives a transient error, or a failed agent run.
     FailAfter,
     /// It has no effect, and gives this error.
     Error(PortError),

@@ -91,12 +91,13 @@ impl Case<'_> {
     }
 
     fn assumed(&self) -> Option<String> {
-        let mut buried: &[String] = &[];
+        let mut resolved = HashSet::new();
         self.journal.moments.iter().find_map(|Moment { call, effect, truth, .. }| {
             let state = truth.pr.as_ref().map(|pr| pr.state);
             let merged = matches!(state, Some(PrState::Merged(_)));
-            let before =
-                std::mem::replace(&mut buried, truth.pr.as_ref().map_or(&[], |it| &it.buried));
+            // What is said in a thread after it was resolved was not overlooked by resolving it.
+            let buried = truth.pr.iter().flat_map(|pr| &pr.buried);
+            let buried: Vec<_> = buried.filter(|(thread, _)| resolved.insert(*thread)).collect();
             let untrue = match effect {
                 Effect::Told(text) => match Message::read(text) {
                     Message::Converged => truth.pr.as_ref()?.flaw(),
@@ -108,7 +109,7 @@ impl Case<'_> {
                 }
                 .map(|truth| format!("said {text:?}, but {truth}")),
                 _ if call.is(Port::Forge, "resolve") => {
-                    let remark = buried.iter().find(|remark| !before.contains(remark));
+                    let remark = buried.iter().find_map(|(_, remarks)| remarks.first());
                     remark.map(|remark| format!("resolved the thread of the unanswered {remark:?}"))
                 }
                 _ if truth.ticket_state == "Delivered" && !merged => {

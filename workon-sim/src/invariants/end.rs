@@ -30,7 +30,7 @@ impl End {
                 facts.insert(format!("the ticket was told so: {}", case.is_announced(truth)));
             }
             facts.insert(format!("its labels are {:?}", pr.labels));
-            let open = truth.unanswered.iter().chain(&truth.buried);
+            let open = truth.unanswered.iter().chain(truth.buried.values().flatten());
             facts.extend(open.map(|remark| format!("{remark:?} is unanswered")));
             facts
                 .extend(pr.threads.iter().map(|it| format!("{} resolved: {}", it.id, it.resolved)));

@@ -1,8 +1,10 @@
 //! How things really stand at one moment, read from the model and not through a port.
 
+use std::collections::BTreeMap;
+
 use workon_core::{
     facts::{PrState, Rollup},
-    id::{PrNumber, Sha},
+    id::{PrNumber, Sha, ThreadId},
     policy::ReviewPolicy,
 };
 
@@ -25,7 +27,7 @@ pub(super) struct Truth {
     pub ran_for: Errand,
 }
 
-/// The base tip that a run was merging, and the feedback that was open.
+/// The base tip that a run was merging, and the remarks that it was given.
 pub(super) type Errand = (Option<Sha>, Vec<String>);
 
 /// The ticket's newest pull request.
@@ -35,10 +37,12 @@ pub(super) struct PrTruth {
     pub head: Sha,
     pub green: bool,
     pub conflicts: bool,
+    /// Whether it is behind a base that forbids that.
+    pub lags: bool,
     /// The remarks that no reply quotes, outside resolved threads.
     pub unanswered: Vec<String>,
-    /// Those inside resolved threads.
-    pub buried: Vec<String>,
+    /// Those inside each thread that workon has resolved.
+    pub buried: BTreeMap<ThreadId, Vec<String>>,
     /// The commits that a reply calls a fix, and the remote never had.
     pub unpushed_fixes: Vec<String>,
 }
@@ -62,15 +66,10 @@ impl PrTruth {
     fn of(state: &State, pr: &Pr) -> Self {
         let repo = &state.repos[0];
         let quoted: Vec<_> = our_posts(pr).flat_map(remarks).collect();
-        let unquoted = |resolved| {
-            let theirs = posts(pr).filter(|(post, it)| *it == resolved && !is_ours(post));
-            let said = theirs.flat_map(|(post, _)| remarks(&post.body));
-            said.filter(|remark| !quoted.contains(remark)).map(String::from).collect()
-        };
-        let dismissed = pr.threads.iter().filter(|it| it.dismissed).flat_map(|it| &it.comments);
-        let dismissed: Vec<_> = dismissed.flat_map(|post| remarks(&post.body)).collect();
-        let mut buried: Vec<String> = unquoted(true);
-        buried.retain(|remark| !dismissed.contains(&remark.as_str()));
+        let in_view = posts(pr).filter(|(_, resolved)| !resolved).map(|(post, _)| post);
+        let resolved = pr.threads.iter().filter(|it| it.resolved && !it.dismissed);
+        let buried = resolved.map(|it| (it.id.clone(), unquoted(it.comments.iter(), &quoted)));
+        let behind = !state.commits.is_ancestor(&repo.branches[&pr.base], &pr.head);
         let lines = our_posts(pr).flat_map(str::lines);
         let fixes = lines.filter_map(|line| line.strip_prefix("Fixed in ")?.strip_suffix('.'));
         let pushed = |fix: &str| repo.published.iter().any(|sha| sha.as_str().starts_with(fix));
@@ -80,8 +79,9 @@ impl PrTruth {
             head: pr.head.clone(),
             green: repo.rollup(&pr.head) == Rollup::Passed,
             conflicts: state.conflicts(PrKey { repo: 0, number: pr.number }),
-            unanswered: unquoted(false),
-            buried,
+            lags: behind && repo.rules.get(&pr.base).is_some_and(|rules| rules.up_to_date),
+            unanswered: unquoted(in_view, &quoted),
+            buried: buried.collect(),
             unpushed_fixes: fixes.filter(|fix| !pushed(fix)).map(String::from).collect(),
         }
     }
@@ -92,6 +92,7 @@ impl PrTruth {
             _ if self.state != PrState::Open => Some("it has ended".into()),
             _ if self.conflicts => Some("it conflicts".into()),
             _ if !self.green => Some("its CI is not green".into()),
+            _ if self.lags => Some("it is behind its base".into()),
             remark => remark.map(|remark| format!("{remark:?} is unanswered")),
         }
     }
@@ -103,6 +104,11 @@ fn posts(pr: &Pr) -> impl Iterator<Item = (&PostState, bool)> {
     let threads = pr.threads.iter();
     let in_threads = threads.flat_map(|it| it.comments.iter().map(|post| (post, it.resolved)));
     top_level.map(|post| (post, false)).chain(in_threads)
+}
+
+fn unquoted<'a>(posts: impl Iterator<Item = &'a PostState>, quoted: &[&str]) -> Vec<String> {
+    let said = posts.filter(|post| !is_ours(post)).flat_map(|post| remarks(&post.body));
+    said.filter(|remark| !quoted.contains(remark)).map(String::from).collect()
 }
 
 fn is_ours(post: &PostState) -> bool {

@@ -14,6 +14,7 @@ use workon_core::{
 use super::{
     End, Invariant, SECRET, Violation,
     checks::Case,
+    remarks,
     truth::{Errand, Truth},
 };
 use crate::{
@@ -158,7 +159,7 @@ impl Journal {
             self.unleased = self.unleased.or(lease.is_none().then_some(call));
             if call.is_remote() || call.port == Port::Agent {
                 let state = world.state();
-                let effect = self.effect(&state, call);
+                let effect = self.effect(world, &state, call);
                 let truth = Truth {
                     ran_on: self.ran_on.clone(),
                     ran_for: self.ran_for.clone(),
@@ -169,7 +170,7 @@ impl Journal {
         }
     }
 
-    fn effect(&mut self, state: &State, call: Call) -> Effect {
+    fn effect(&mut self, world: &World, state: &State, call: Call) -> Effect {
         match call.port {
             Port::Tracker => {
                 let mut ours = state.tickets[0].comments.iter().filter(|note| note.keyed);
@@ -189,8 +190,9 @@ impl Journal {
                 self.ran_on = pr.and_then(|(pr, observed)| observed.get(&pr.branch)).cloned();
                 let merges = state.disk.worktrees.values().any(|it| it.merging.is_some());
                 let base = pr.and_then(|(pr, observed)| observed.get(&pr.base)).filter(|_| merges);
-                let open = Truth::of(state).pr.map(|pr| pr.unanswered).unwrap_or_default();
-                self.ran_for = (base.cloned(), open);
+                let items = world.agent().tasks().pop().map(|task| task.items).unwrap_or_default();
+                let given = items.iter().flat_map(|item| remarks(&item.body)).map(String::from);
+                self.ran_for = (base.cloned(), given.collect());
                 let before = self.work.len();
                 for worktree in state.disk.worktrees.values() {
                     // The agent may have committed, so the last commit's changes count too.

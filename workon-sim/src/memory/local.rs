@@ -10,8 +10,8 @@ use workon_core::{
     item::{Alias, Control, Item, Switch},
     log::LogEntry,
     ports::{
-        Activity, Agent, AgentRun, Document, DocumentWrite, Fence, History, Lease, PortResult,
-        Record, Revision, RunRecord, Shell, ShellOutput, Store, Task,
+        Activity, Agent, AgentRun, Document, DocumentWrite, Ending, Fence, History, Lease,
+        PortResult, Record, Revision, RunRecord, Shell, ShellOutput, Store, Task, Usage,
     },
 };
 
@@ -32,11 +32,21 @@ impl Agent for Face {
     }
 
     async fn run(&self, task: &Task, activity: &Activity<'_>) -> PortResult<AgentRun> {
+        let mut ran = false;
         let run = async {
             let worktree = self.worktree(&task.worktree)?;
+            ran = true;
             Ok(self.0.world.agent().play(task, worktree, activity).await)
         };
-        self.0.call((Port::Agent, "run"), true, run).await
+        match self.0.call((Port::Agent, "run"), true, run).await {
+            // An error would say that it never ran.
+            Err(lost) if ran => Ok(AgentRun {
+                ending: Ending::Failed(lost.message),
+                usage: Usage::default(),
+                memory: None,
+            }),
+            result => result,
+        }
     }
 }
 

@@ -84,7 +84,7 @@ impl MemoryStore {
     }
 
     /// The history of every item.
-    pub(crate) fn log_entries(&self) -> Vec<LogEntry> {
+    pub fn log_entries(&self) -> Vec<LogEntry> {
         lock(&self.data).logs.values().flatten().cloned().collect()
     }
 

@@ -71,7 +71,7 @@ fn runs_at_stake(calls: &[Call], index: usize, fault: &Fault) -> Option<usize> {
     let (done, undone) = match fault {
         Fault::CrashBefore => calls.split_at(index),
         Fault::CrashAfter => calls.split_at(index + 1),
-        // An error from the agent's port means that it never ran, so this breaks its contract.
+        // A run whose verdict is lost has failed.
         _ => return (*fault == Fault::FailAfter && is_run(&calls[index])).then_some(1),
     };
     let ended = done.iter().rfind(is_landmark).is_some_and(is_run);

@@ -14,6 +14,9 @@ use workon_sim::{
 
 use super::{play, setting};
 
+/// How many breaches of each invariant a soak shrinks and prints.
+const MOST_SHOWN: usize = 10;
+
 fn config(nth: u32) -> Config {
     let seed = u64::from(setting("WORKON_SEED", 0)) << 32 | u64::from(nth);
     Config {
@@ -91,9 +94,11 @@ fn soak() {
                 .entry(violation.invariant)
                 .and_modify(|n| *n += 1)
                 .or_insert(1);
-            if count <= 3 {
+            if count <= MOST_SHOWN {
                 let (history, violation) = shrink(&mut tree, violation, |it| check(it, &play(it)));
-                println!("history {nth}: {violation}\n  {history:?}");
+                let log = play(&history).world.store().log_entries();
+                let log: String = log.iter().map(|it| format!("\n    {}", it.message)).collect();
+                println!("history {nth}: {violation}\n  {history:?}{log}");
             }
         }
     };

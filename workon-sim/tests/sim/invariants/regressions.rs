@@ -2,7 +2,7 @@
 
 use workon_core::ports::TaskKind::*;
 use workon_sim::{
-    Fault::CrashAfter,
+    Fault::{CrashAfter, FailAfter},
     Port,
     history::{
         Author::Bot, BaseMove, Behaviour::*, Build::*, Deed::*, Delivery::*, History, Place::*,
@@ -69,7 +69,39 @@ fn the_same_job_done_again_after_a_rewind_converges_again() {
 #[test]
 fn a_commit_made_again_still_counts_as_a_fix() {
     let setting = Setting { rebase: true, ..Setting::default() };
-    let lost = WriteFault(Port::Git, 4, workon_sim::Fault::FailAfter);
+    let lost = WriteFault(Port::Git, 4, FailAfter);
     let steps = [Tick, Do(Push(Red), Once), lost, Agent(Useless, 3)];
     holds(&History { setting, ..History::of(steps) });
+}
+
+#[test]
+fn a_run_whose_verdict_is_lost_is_counted() {
+    let setting = Setting { frugal: true, ..Setting::default() };
+    let lost = || WriteFault(Port::Agent, 0, FailAfter);
+    let remark = || Do(Remark(Bot, NewThread), Once);
+    let steps = [Tick, lost(), remark(), Rest, lost(), remark(), Rest, remark()];
+    let played = holds(&History { setting, ..History::of(steps) });
+    assert_eq!(played.world.agent().kinds().len(), 5);
+}
+
+#[test]
+fn more_feedback_is_news_to_a_new_machine() {
+    let remark = Remark(Bot, NewThread);
+    let steps = [Tick, Meanwhile(remark), Agent(NeedsHuman, 2), Do(remark, Once), NewMachine];
+    assert_eq!(holds(&History::of(steps)).world.tickets()[0].our_comments().len(), 2);
+}
+
+#[test]
+fn a_branch_that_cannot_catch_up_with_a_strict_base_does_not_converge() {
+    let setting = Setting { verify: true, up_to_date: true, ..Setting::default() };
+    let steps = [Agent(Sloppy, 1), Tick, Do(Base(BaseMove::Red), Once), Do(Rewind, Once)];
+    let told = holds(&History { setting, ..History::of(steps) }).world.tickets()[0].our_comments();
+    assert!(matches!(&told[..], [only] if only.contains("fails after the merge")), "{told:?}");
+}
+
+#[test]
+fn a_remark_in_a_resolved_thread_is_not_buried_by_resolving_another() {
+    let remark = |place| Do(Remark(Bot, place), Once);
+    let crash = WriteFault(Port::Forge, 2, CrashAfter);
+    holds(&History::of([Tick, crash, remark(LateThread), remark(NewThread), remark(Thread(0))]));
 }
