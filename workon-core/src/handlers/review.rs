@@ -19,7 +19,8 @@ use crate::{
 
 pub(crate) async fn ask(s: &mut Session<'_>, scene: &Scene, approvals: &Approvals) -> Handled {
     s.end_wait();
-    // What ended the last round is stored first, or a crash would have it end the next one too.
+    // What ended the last round is stored as spent first, or a crash would have it end this one too.
+    s.item.edit_review(|review| review.objected = false);
     s.save().await?;
     let note = match s.item.stage() {
         Stage::ReadyForCopilotReview => ask_copilot(s, &scene.snapshot).await?,
@@ -100,7 +101,7 @@ async fn ask_people(
             asked.insert(0, policy.operator.clone());
         }
     }
-    s.item.edit_review(|review| (review.team_asked, review.objected) = (for_team, false));
+    s.item.edit_review(|review| review.team_asked = for_team);
     Ok(match asked.is_empty() {
         true => "nobody is left to ask, so anyone with write access may review it".into(),
         false => format!("asked {} for a review", text::and(asked)),
