@@ -102,10 +102,9 @@ impl Runner {
             Guard::start(&Records::of(&self.home, worktree), &self.env).map_err(&cannot_start)?;
         let process = Process::start(worktree, &job, &self.env, sandbox.as_ref(), guard)
             .map_err(&cannot_start)?;
-        process
-            .supervise(&job.stdin, self.settings.timeout, &*self.clock, hear)
-            .await
-            .map_err(failed(format!("follow {}", job.program.display())))
+        let exit = process.supervise(&job.stdin, self.settings.timeout, &*self.clock, hear).await;
+        // An error would say that it never ran, and no budget would count it.
+        Ok(exit.unwrap_or_else(|error| Exit::Lost(error.kind())))
     }
 
     /// Ends whatever any workon process has running in the worktree.

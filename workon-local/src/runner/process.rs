@@ -56,6 +56,8 @@ pub(crate) enum Exit {
     TimedOut(Duration),
     /// It wrote too much.
     Flooded,
+    /// Its output or its end could not be read, so it was ended.
+    Lost(io::ErrorKind),
 }
 
 impl Exit {
@@ -76,6 +78,7 @@ impl fmt::Display for Exit {
             Self::TimedOut(limit) => {
                 write!(f, "timed out after {} (agent.timeout)", humantime::format_duration(limit))
             }
+            Self::Lost(why) => write!(f, "could not be followed to its end: {why}"),
             Self::Flooded => write!(
                 f,
                 "was ended for writing more than {} MiB or {MOST_LINES} lines of output",
