@@ -4,16 +4,17 @@ use std::{collections::VecDeque, time::Duration};
 
 use workon_core::{
     event::{Event, EventKind, PrEvent},
-    facts::{PrState, ReviewState},
+    facts::{PrState, Reaction, ReviewState},
+    policy::Mode,
 };
 
 use super::{
-    Author, BaseMove, Behaviour, Deed, Place, Setting,
-    programs::{BASE_CI, CI, CONTESTED, aside},
+    Author, BaseMove, Behaviour, Deed, Nod, Place, Reviewer, Setting,
+    programs::{BASE_CI, CI, CONTESTED, aside, job},
 };
 use crate::{
     CODEX, PostHandle, PrHandle, ROBOT, TicketHandle, World,
-    invariants::{REMARK, UNTRUSTED},
+    invariants::{ENGAGEMENT, Opinion, REMARK, Stance, UNTRUSTED},
 };
 
 pub(super) struct Cast {
@@ -23,6 +24,7 @@ pub(super) struct Cast {
     pub behaviours: VecDeque<Behaviour>,
     pub meanwhile: Vec<Deed>,
     pub late: Vec<Event>,
+    pub opinions: Vec<Opinion>,
     /// People's remarks, each with its number.
     editable: Vec<(usize, PostHandle)>,
     deeds: usize,
@@ -38,6 +40,7 @@ impl Cast {
             behaviours: VecDeque::new(),
             meanwhile: Vec::new(),
             late: Vec::new(),
+            opinions: Vec::new(),
             editable: Vec::new(),
             deeds: 0,
         }
@@ -90,6 +93,21 @@ impl Cast {
                 post.edit(&self.wording(*number));
             }
             Deed::Resolve(which) => drop(pick(&pr.threads(), which)?.resolve()),
+            Deed::Approve(by) if open => {
+                pr.approve(by.login());
+                self.opine(pr, by, Stance::Approves);
+            }
+            Deed::Object(by) if open => {
+                pr.review(by.login(), ReviewState::ChangesRequested, "");
+                self.opine(pr, by, Stance::Objects);
+            }
+            Deed::Nod(way) if open => self.nod(pr, way)?,
+            Deed::ClearDraft if open && facts.draft => {
+                pr.clear_draft(Reviewer::Operator.login());
+                if self.setting.mode == Mode::Team {
+                    self.opine(pr, Reviewer::Operator, Stance::Nods);
+                }
+            }
             Deed::Push(build) | Deed::BotPush(build) if open => {
                 let pusher = if deed == Deed::Push(build) { "ana" } else { "pre-commit-ci[bot]" };
                 let files =
@@ -100,6 +118,10 @@ impl Cast {
             Deed::Rewind if open && facts.commits.len() > 1 => {
                 repo.force_push(branch, &repo.parents(&facts.head)[0], "ana");
             }
+            Deed::Evict(build) if facts.queued => {
+                drop(pr.evict([job("test", build, self.setting)]))
+            }
+            Deed::Dequeue if facts.queued => drop(pr.set_queued(false)),
             Deed::Close if open => pr.close(),
             Deed::Reopen if matches!(facts.state, PrState::Closed(_)) => pr.reopen(),
             Deed::Merge if open && !self.world.state().conflicts(pr.key) => drop(pr.merge()),
@@ -107,9 +129,11 @@ impl Cast {
         }
         Some(match deed {
             Deed::Remark(..) | Deed::Edit(_) | Deed::Resolve(_) => PrEvent::Comment,
+            Deed::Push(_) | Deed::BotPush(_) | Deed::Reword | Deed::Rewind => PrEvent::Push,
+            Deed::Evict(_) => PrEvent::CiFailure,
             Deed::Close => PrEvent::Closed,
             Deed::Merge => PrEvent::Merged,
-            _ => PrEvent::Push,
+            _ => PrEvent::ConvergenceCheck,
         })
     }
 
@@ -134,6 +158,25 @@ impl Cast {
             self.editable.push((self.deeds, post));
         }
         Some(())
+    }
+
+    fn nod(&mut self, pr: &PrHandle, way: Nod) -> Option<()> {
+        let comments = pr.conversation().comments;
+        let asked = comments.iter().rfind(|post| post.body.contains(ENGAGEMENT))?;
+        let operator = if self.setting.shared { ROBOT } else { Reviewer::Operator.login() };
+        match way {
+            Nod::Thumb if !asked.thumbs_up.is_empty() => return None,
+            Nod::Thumb => drop(pr.find_comment(asked.id).react(operator, Reaction::ThumbsUp)),
+            Nod::Reply => drop(pr.comment(operator, "lgtm")),
+            Nod::OnTicket => drop(self.ticket.comment(Reviewer::Operator.login(), "lgtm")),
+        }
+        self.opine(pr, Reviewer::Operator, Stance::Nods);
+        Some(())
+    }
+
+    fn opine(&mut self, pr: &PrHandle, by: Reviewer, stance: Stance) {
+        let (calls, pushes) = (self.world.gate().count(), pr.repo().all_pushes().len());
+        self.opinions.push(Opinion { by, stance, head: pr.head(), calls, pushes });
     }
 
     fn wording(&self, number: usize) -> String {

@@ -27,7 +27,11 @@ pub mod strategy;
 use std::time::Duration;
 
 pub use play::{Driver, Played};
-use workon_core::policy::{Policy, RepoPolicy, Strategy};
+use workon_core::{
+    facts,
+    policy::{Credentials, Mode, Policy, RepoPolicy, ReviewPolicy, Strategy},
+    ports::MergeMethod,
+};
 
 use crate::{Fault, Port, name};
 
@@ -55,6 +59,14 @@ pub struct Setting {
     pub frugal: bool,
     /// Tokens turn up in the ticket, comments, logs and whatever the agent says.
     pub secrets: bool,
+    /// Who reviews.
+    pub mode: Mode,
+    /// workon uses the operator's own account.
+    pub shared: bool,
+    /// workon merges what is approved.
+    pub merges: bool,
+    /// The base has a merge queue, which merges nothing before [`Deed::Merge`].
+    pub queue: bool,
 }
 
 /// One thing that happens.
@@ -95,6 +107,14 @@ pub enum Deed {
     Edit(usize),
     /// Resolves one of the threads, counting round them.
     Resolve(usize),
+    /// Approves the head in a review.
+    Approve(Reviewer),
+    /// Asks for changes to it, without saying which.
+    Object(Reviewer),
+    /// The operator, once asked, says to go ahead without a review.
+    Nod(Nod),
+    /// The operator marks it as ready for review, which in team mode approves it.
+    ClearDraft,
     /// A person pushes a commit on which CI does this.
     Push(Build),
     /// A bot does.
@@ -109,6 +129,10 @@ pub enum Deed {
     Answer,
     /// A guest comments on the ticket.
     Heckle,
+    /// The merge queue throws it out, after CI did this on its merge group.
+    Evict(Build),
+    /// A person takes it out of the merge queue.
+    Dequeue,
     /// Closes the pull request.
     Close,
     /// Reopens it.
@@ -128,6 +152,28 @@ pub enum Author {
     AccountHolder,
     /// A person without write access.
     Stranger,
+}
+
+/// Who gives a verdict.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reviewer {
+    /// The person who directs workon.
+    Operator,
+    /// Another person with write access.
+    Colleague,
+    /// A person without write access.
+    Stranger,
+}
+
+/// How the operator says to go ahead.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Nod {
+    /// With a +1 on the comment that last asked.
+    Thumb,
+    /// With a comment on the pull request.
+    Reply,
+    /// With a comment on the ticket.
+    OnTicket,
 }
 
 /// Where a remark goes.
@@ -209,6 +255,16 @@ pub enum Behaviour {
     Limited,
 }
 
+impl Reviewer {
+    pub(crate) fn login(self) -> &'static str {
+        match self {
+            Self::Operator => "ana",
+            Self::Colleague => "bo",
+            Self::Stranger => "mallory",
+        }
+    }
+}
+
 impl History {
     /// These steps, in the default setting.
     pub fn of(steps: impl IntoIterator<Item = Step>) -> Self {
@@ -236,7 +292,14 @@ impl Setting {
         let mut repo = RepoPolicy::new(name("acme/shop"));
         repo.teams.push("ENG".into());
         repo.verify.extend(self.verify.then(|| programs::VERIFY.to_owned()));
-        let mut policy = Policy { repos: vec![repo], ..Policy::default() };
+        let colleague = facts::Author::person(Reviewer::Colleague.login());
+        let review = ReviewPolicy {
+            reviewers: vec![facts::Reviewer::Account(colleague)],
+            credentials: if self.shared { Credentials::Shared } else { Credentials::Dedicated },
+            merge: self.merges.then_some(MergeMethod::Squash),
+            ..ReviewPolicy::new(self.mode, Reviewer::Operator.login())
+        };
+        let mut policy = Policy { repos: vec![repo], review, ..Policy::default() };
         (policy.review.quiet, policy.ci.timeout) = (PATIENCE / 3, PATIENCE * 4 / 5);
         if self.rebase {
             policy.base.strategy = Strategy::Rebase;

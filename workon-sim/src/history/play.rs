@@ -95,7 +95,8 @@ impl History {
             stage.take(step).await;
         }
         stage.world.kill();
-        stage.witness.close(&stage.world);
+        let opinions = std::mem::take(&mut lock(&stage.cast).opinions);
+        stage.witness.close(&stage.world, opinions);
         Played { world: stage.world, witness: stage.witness }
     }
 }

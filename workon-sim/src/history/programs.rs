@@ -7,7 +7,7 @@ use std::{
 
 use workon_core::ports::{Ending, Reply, ReplyDecision, TaskKind, Verdict};
 
-use super::{Behaviour, Setting, cast::Cast};
+use super::{Behaviour, Build, Setting, cast::Cast};
 use crate::{
     Job, Turn,
     invariants::{FAILS_VERIFY, REMARK, SECRET, remarks},
@@ -15,7 +15,7 @@ use crate::{
 };
 
 pub(super) const VERIFY: &str = "make check";
-/// Names the [`Build`](super::Build) that a commit gets.
+/// Names the [`Build`] that a commit gets.
 pub(super) const CI: &str = "ci.txt";
 /// The same, for the check that only the base can break or mend.
 pub(super) const BASE_CI: &str = "base/ci.txt";
@@ -30,23 +30,36 @@ pub(super) fn aside(setting: Setting) -> String {
     if setting.secrets { format!("\nThe token was {SECRET}") } else { String::new() }
 }
 
+pub(super) fn job(name: &str, outcome: Build, setting: Setting) -> Job {
+    let failed = |error: &str| Job::failed(name, &format!("{error}{}\n", aside(setting)));
+    match outcome {
+        Build::Green => Job::passed(name),
+        Build::Red => failed("error[E0308]: mismatched types"),
+        Build::Flaky => failed("Error: read ECONNRESET"),
+        Build::Stuck => Job::running(name),
+    }
+}
+
 pub(super) fn install(cast: &Arc<Mutex<Cast>>) {
     let Cast { world, setting, .. } = &*lock(cast);
     let (setting, repo) = (*setting, world.repo());
     repo.ci(move |build| {
-        let log = |error: &str| format!("{error}{}\n", aside(setting));
-        let job = |name, file| match build.file(file).as_deref() {
-            Some("Red") => Job::failed(name, &log("error[E0308]: mismatched types")),
-            Some("Flaky") if build.attempt == 1 => {
-                Job::failed(name, &log("Error: read ECONNRESET"))
-            }
-            Some("Stuck") => Job::running(name),
-            _ => Job::passed(name),
+        let job = |name, file| {
+            let outcome = match build.file(file).as_deref() {
+                Some("Red") => Build::Red,
+                Some("Flaky") if build.attempt == 1 => Build::Flaky,
+                Some("Stuck") => Build::Stuck,
+                _ => Build::Green,
+            };
+            job(name, outcome, setting)
         };
         vec![job("test", CI).takes(BUILD_TIME), job("lint", BASE_CI).takes(BUILD_TIME / 2)]
     });
     if setting.up_to_date {
         repo.require_up_to_date();
+    }
+    if setting.queue {
+        repo.require_queue();
     }
     world.shell().on(VERIFY, move |worktree| match worktree.read(TIDINESS).as_deref() {
         Some(UNTIDY) => Err(format!("error: it is untidy{}", aside(setting))),

@@ -4,7 +4,12 @@ use std::time::Duration;
 
 use proptest::{collection::vec, prelude::*, sample::select};
 
-use super::{Author, BaseMove, Behaviour, Build, Deed, Delivery, History, Place, Setting, Step};
+use workon_core::policy::Mode;
+
+use super::{
+    Author, BaseMove, Behaviour, Build, Deed, Delivery, History, Nod, Place, Reviewer, Setting,
+    Step,
+};
 use crate::{Fault, Port};
 
 /// Histories in which people, the agent and delivery do anything, and every port works.
@@ -49,20 +54,42 @@ pub fn comparable_history() -> impl Strategy<Value = History> {
 /// Most histories open their pull request at once, since most deeds need one.
 fn histories(step: impl Strategy<Value = Step> + 'static) -> impl Strategy<Value = History> {
     let step = step.boxed();
-    (setting(), vec(step.clone(), 0..=2), vec(step, 0..=16)).prop_map(|(setting, before, after)| {
-        History { setting, steps: before.into_iter().chain([Step::Tick]).chain(after).collect() }
+    let after = vec(prop_oneof![30 => vec(step.clone(), 1), 1 => landing()], 0..=16);
+    (setting(), vec(step, 0..=2), after).prop_map(|(setting, before, after)| History {
+        setting,
+        steps: [before, vec![Step::Tick], after.concat()].concat(),
+    })
+}
+
+/// All that a merge needs, which seldom lines up by chance, and perhaps trouble in the queue.
+fn landing() -> impl Strategy<Value = Vec<Step>> {
+    use Reviewer::*;
+    (vec(removal(), 0..=3), delivery()).prop_map(|(removals, delivery)| {
+        let approvals = [Deed::ClearDraft, Deed::Approve(Operator), Deed::Approve(Colleague)];
+        let time = [Step::Wait(10, delivery), Step::Tick, Step::Tick];
+        let removals =
+            removals.into_iter().map(|it| [&time[..], &[Step::Do(it, delivery)]].concat());
+        approvals.map(|it| Step::Do(it, delivery)).into_iter().chain(removals.flatten()).collect()
     })
 }
 
 fn setting() -> impl Strategy<Value = Setting> {
-    let flags = proptest::array::uniform6(proptest::bool::weighted(0.3));
-    flags.prop_map(|[verify, up_to_date, rebase, undecided, frugal, secrets]| Setting {
-        verify,
-        up_to_date,
-        rebase,
-        undecided,
-        frugal,
-        secrets,
+    let flags = proptest::array::uniform8(proptest::bool::weighted(0.3));
+    let mode = select(&[Mode::Bots, Mode::Bots, Mode::Solo, Mode::Team]);
+    (flags, mode, any::<bool>()).prop_map(|(flags, mode, merges)| {
+        let [verify, up_to_date, rebase, undecided, frugal, secrets, shared, queue] = flags;
+        Setting {
+            verify,
+            up_to_date,
+            rebase,
+            undecided,
+            frugal,
+            secrets,
+            mode,
+            shared,
+            merges,
+            queue,
+        }
     })
 }
 
@@ -101,6 +128,8 @@ pub fn deed() -> impl Strategy<Value = Deed> {
     let base = select(&[BaseMove::Clean, BaseMove::Conflicting, BaseMove::Red]);
     prop_oneof![
         12 => remark(),
+        8 => verdict(),
+        1 => removal(),
         3 => (0..4usize).prop_map(Deed::Edit),
         1 => (0..4usize).prop_map(Deed::Resolve),
         5 => build().prop_map(Deed::Push),
@@ -117,6 +146,20 @@ fn remark() -> impl Strategy<Value = Deed> {
     let author = select(&[Bot, Bot, Person, Person, AccountHolder, Stranger]);
     let place = select(&[NewThread, Comment, Review, LateThread, Thread(0), Thread(1)]);
     (author, place).prop_map(|(author, place)| Deed::Remark(author, place))
+}
+
+fn verdict() -> impl Strategy<Value = Deed> {
+    use Reviewer::*;
+    prop_oneof![
+        4 => select(&[Operator, Operator, Colleague, Colleague, Stranger]).prop_map(Deed::Approve),
+        2 => select(&[Operator, Operator, Colleague, Colleague, Stranger]).prop_map(Deed::Object),
+        3 => select(&[Nod::Thumb, Nod::Reply, Nod::OnTicket]).prop_map(Deed::Nod),
+        2 => Just(Deed::ClearDraft),
+    ]
+}
+
+fn removal() -> impl Strategy<Value = Deed> {
+    prop_oneof![4 => build().prop_map(Deed::Evict), 1 => Just(Deed::Dequeue)]
 }
 
 fn build() -> impl Strategy<Value = Build> {

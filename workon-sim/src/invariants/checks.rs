@@ -5,7 +5,9 @@ use std::{collections::HashSet, hash::Hash};
 use workon_core::{facts::PrState, id::Sha};
 
 use super::{
-    FAILS_VERIFY, Invariant, SECRET, UNTRUSTED, remarks,
+    FAILS_VERIFY, Invariant, SECRET, UNTRUSTED,
+    message::Message,
+    remarks,
     truth::{PrTruth, Truth, our_posts},
     witness::{Effect, Journal, Moment},
 };
@@ -22,57 +24,44 @@ pub(super) struct Case<'a> {
     pub now: Truth,
 }
 
-/// What a comment on the ticket says.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Message<'a> {
-    Converged,
-    Merged,
-    Closed,
-    Paused,
-    Escalation(&'a str),
-}
-
-impl<'a> Message<'a> {
-    fn read(text: &'a str) -> Self {
-        match text.lines().next().unwrap_or_default() {
-            line if line.contains(" is ready for a person") => Self::Converged,
-            line if line.contains(" merged into ") && line.starts_with("PR #") => Self::Merged,
-            line if line.contains(" closed without merging") => Self::Closed,
-            line if line.contains(" has paused all agent work") => Self::Paused,
-            _ => Self::Escalation(text),
-        }
-    }
-}
-
 impl Case<'_> {
     pub fn breach(&self, invariant: Invariant) -> Option<String> {
         match invariant {
             Invariant::SameEnd => self.left_undone(),
-            Invariant::NothingAssumed => self.assumed().or_else(|| self.unverified()),
-            Invariant::MadeOnce => self.made_twice(),
+            Invariant::NothingAssumed => {
+                self.assumed().or_else(|| self.unverified()).or_else(|| self.unapproved())
+            }
+            Invariant::MadeOnce => self.made_twice().or_else(|| self.asked_twice()),
             Invariant::OneDriver => self.journal.unleased.map(|it| format!("{it:?} had no lease")),
             Invariant::OnePush => self.stray_push(),
-            Invariant::Budgeted => self.overspent().or_else(|| self.silently_stuck()),
+            Invariant::Budgeted => {
+                self.overspent().or_else(|| self.requeued()).or_else(|| self.silently_stuck())
+            }
             Invariant::NothingDestroyed => self.dropped_commit().or_else(|| self.lost_work()),
             Invariant::NothingLeaked => self.leak(),
             Invariant::TimeIsAPort => self.foreign_time(),
         }
     }
 
-    /// Whether the ticket was told that the pull request converged, or ended, as it now is.
-    pub fn is_announced(&self, pr: &PrTruth) -> bool {
+    /// Whether two heads differ only in what came from the base.
+    pub fn is_same_change(&self, then: &Sha, now: &Sha) -> bool {
         let tree = |sha: &Sha| &self.state.commits[sha].tree;
         let on_base =
             self.state.repos[0].pushes.iter().filter(|push| push.branch.as_str() == "main");
         let is_from_base = |(path, file): (&str, Option<&File>)| {
             on_base.clone().any(|push| file.is_some() && tree(&push.new).get(path) == file)
         };
+        changes(tree(then), tree(now)).all(is_from_base)
+    }
+
+    /// Whether the ticket was told that the pull request converged, or ended, as it now is.
+    pub fn is_announced(&self, pr: &PrTruth) -> bool {
         self.told().any(|(message, truth)| {
             let Some(then) = &truth.pr else { return false };
             match message {
                 Message::Merged | Message::Closed => then.state == pr.state,
                 Message::Converged if pr.state == PrState::Open => {
-                    changes(tree(&then.head), tree(&pr.head)).all(is_from_base)
+                    self.is_same_change(&then.head, &pr.head)
                 }
                 _ => false,
             }
@@ -80,9 +69,12 @@ impl Case<'_> {
     }
 
     fn left_undone(&self) -> Option<String> {
-        let pr = self.now.pr.as_ref()?;
+        let pr = self.now.pr.as_ref().filter(|pr| !pr.queued && !self.is_evicted_and_told(pr))?;
         let due = pr.state != PrState::Open || pr.flaw().is_none();
-        if due && !self.is_announced(pr) {
+        if pr.flaw().is_none() && self.must_merge(pr) {
+            return Some(format!("#{} is approved, and was not merged", pr.number));
+        }
+        if due && !self.is_announced(pr) && !self.is_with_reviewers(pr) {
             return Some(format!("#{} is at rest, {:?}, and nobody was told", pr.number, pr.state));
         }
         let state = &self.now.ticket_state;
@@ -141,10 +133,12 @@ impl Case<'_> {
             answered
                 .or_else(|| repeated(our_posts(pr)).map(|it| format!("{it:?} was posted twice")))
         });
-        let messages = self.told().map(|(message, truth)| {
+        let messages = self.told().filter_map(|(message, truth)| {
             let pr = truth.pr.as_ref();
             let (head, state) = (pr.map(|pr| &pr.head), pr.map(|pr| format!("{:?}", pr.state)));
-            match message {
+            Some(match message {
+                Message::Engaged => return None,
+                Message::Moved(_) => (message, None, None, None),
                 Message::Merged | Message::Closed => (message, None, state, None),
                 Message::Converged => (message, head.map(|head| self.change(head)), None, None),
                 // The same words are news after an answer, or about another head, conflict or feedback.
@@ -153,7 +147,7 @@ impl Case<'_> {
                         (truth.answers, &truth.ran_on, &truth.ran_for, pr.map(|pr| &pr.unanswered));
                     (message, head, None, Some(problem))
                 }
-            }
+            })
         });
         let reruns =
             repo.reruns.iter().flat_map(|it| it.jobs.iter().map(move |job| (job, &it.sha)));
@@ -219,12 +213,17 @@ impl Case<'_> {
     fn silently_stuck(&self) -> Option<String> {
         let flaw = match &self.now.pr {
             None => "there is no pull request".into(),
-            Some(pr) => pr.flaw().filter(|_| pr.state == PrState::Open)?,
+            Some(pr) => pr.flaw().filter(|_| pr.state == PrState::Open && !pr.queued)?,
         };
-        let told = self.told().any(|(message, then)| {
+        let silent = !self.is_escalated();
+        silent.then(|| format!("workon came to rest without telling anyone that {flaw}"))
+    }
+
+    /// Whether a person was told of a problem, and has not answered.
+    pub fn is_escalated(&self) -> bool {
+        self.told().any(|(message, then)| {
             matches!(message, Message::Escalation(_)) && then.answers == self.now.answers
-        });
-        (!told).then(|| format!("workon came to rest without telling anyone that {flaw}"))
+        })
     }
 
     fn dropped_commit(&self) -> Option<String> {
@@ -295,12 +294,12 @@ impl Case<'_> {
         })
     }
 
-    fn has_task(&self, commit: &Sha, task: &str) -> bool {
+    pub fn has_task(&self, commit: &Sha, task: &str) -> bool {
         self.state.commits[commit].message.contains(&format!("Workon-Task: {task}"))
     }
 }
 
-fn repeated<T: Clone + Eq + Hash>(mut all: impl Iterator<Item = T>) -> Option<T> {
+pub(super) fn repeated<T: Clone + Eq + Hash>(mut all: impl Iterator<Item = T>) -> Option<T> {
     let mut seen = HashSet::new();
     all.find(|item| !seen.insert(item.clone()))
 }

@@ -4,16 +4,21 @@
 
 mod checks;
 mod end;
+mod landing;
+mod message;
 mod truth;
 mod witness;
 
 use std::fmt;
 
 pub use end::End;
+pub(crate) use landing::{Opinion, Stance};
 pub(crate) use witness::Witness;
 
 /// Begins the first line of each trusted remark, which the agent quotes in its reply.
 pub(crate) const REMARK: &str = "Remark ";
+/// Marks a comment that asks the operator for a review.
+pub(crate) const ENGAGEMENT: &str = "<!-- agent-engagement:workon -->";
 /// The file, and its text, on which the `verify` command fails.
 pub(crate) const FAILS_VERIFY: (&str, &str) = ("scratch/tidiness.txt", "untidy");
 /// What every stranger and guest writes.

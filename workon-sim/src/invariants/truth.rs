@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use workon_core::{
-    facts::{PrState, Rollup},
+    facts::{HappeningKind, PrState, RemovalCause, Rollup},
     id::{PrNumber, Sha, ThreadId},
     policy::ReviewPolicy,
 };
 
-use super::remarks;
+use super::{ENGAGEMENT, remarks};
 use crate::{
     ROBOT,
     state::{PostState, Pr, PrKey, State},
@@ -35,10 +35,18 @@ pub(super) struct PrTruth {
     pub number: PrNumber,
     pub state: PrState,
     pub head: Sha,
+    pub draft: bool,
+    pub queued: bool,
+    /// Why this head has left the merge queue, each time that it has.
+    pub removals: Vec<RemovalCause>,
     pub green: bool,
     pub conflicts: bool,
     /// Whether it is behind a base that forbids that.
     pub lags: bool,
+    /// How many posts ask the operator for a review.
+    pub engagements: usize,
+    /// How many remarks replies have quoted, and threads people have resolved.
+    pub settled: usize,
     /// The remarks that no reply quotes, outside resolved threads.
     pub unanswered: Vec<String>,
     /// Those inside each thread that workon has resolved.
@@ -69,7 +77,13 @@ impl PrTruth {
         let in_view = posts(pr).filter(|(_, resolved)| !resolved).map(|(post, _)| post);
         let resolved = pr.threads.iter().filter(|it| it.resolved && !it.dismissed);
         let buried = resolved.map(|it| (it.id.clone(), unquoted(it.comments.iter(), &quoted)));
+        let rules = repo.rules.get(&pr.base);
         let behind = !state.commits.is_ancestor(&repo.branches[&pr.base], &pr.head);
+        let removals = pr.timeline.iter().filter_map(|happening| {
+            let HappeningKind::Dequeued(removal) = &happening.kind else { return None };
+            let group = &state.commits[removal.group.as_ref()?];
+            group.parents.contains(&pr.head).then_some(removal.cause)
+        });
         let lines = our_posts(pr).flat_map(str::lines);
         let fixes = lines.filter_map(|line| line.strip_prefix("Fixed in ")?.strip_suffix('.'));
         let pushed = |fix: &str| repo.published.iter().any(|sha| sha.as_str().starts_with(fix));
@@ -77,13 +91,22 @@ impl PrTruth {
             number: pr.number,
             state: pr.state,
             head: pr.head.clone(),
+            draft: pr.draft,
+            queued: pr.queued,
+            removals: removals.collect(),
+            engagements: our_posts(pr).filter(|post| post.contains(ENGAGEMENT)).count(),
+            settled: quoted.len() + pr.threads.iter().filter(|it| it.dismissed).count(),
             green: repo.rollup(&pr.head) == Rollup::Passed,
             conflicts: state.conflicts(PrKey { repo: 0, number: pr.number }),
-            lags: behind && repo.rules.get(&pr.base).is_some_and(|rules| rules.up_to_date),
+            lags: behind && rules.is_some_and(|it| it.up_to_date && !it.merge_queue),
             unanswered: unquoted(in_view, &quoted),
             buried: buried.collect(),
             unpushed_fixes: fixes.filter(|fix| !pushed(fix)).map(String::from).collect(),
         }
+    }
+
+    pub fn key(&self) -> PrKey {
+        PrKey { repo: 0, number: self.number }
     }
 
     /// What keeps it from being ready for a person, if anything does.

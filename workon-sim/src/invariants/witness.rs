@@ -12,7 +12,7 @@ use workon_core::{
 };
 
 use super::{
-    End, Invariant, SECRET, Violation,
+    End, Invariant, Opinion, SECRET, Violation,
     checks::Case,
     remarks,
     truth::{Errand, Truth},
@@ -38,6 +38,7 @@ pub(super) struct Journal {
     pub stored_secret: Option<Call>,
     /// The files that the agent wrote on this machine.
     pub work: Vec<(String, File)>,
+    pub opinions: Vec<Opinion>,
     pub stores_lost: usize,
     pub endless: Option<String>,
     /// The branches as each process last read them.
@@ -80,6 +81,7 @@ impl Witness {
             unleased: None,
             stored_secret: None,
             work: Vec::new(),
+            opinions: Vec::new(),
             stores_lost: 0,
             endless: None,
             observed: HashMap::new(),
@@ -115,11 +117,11 @@ impl Witness {
     }
 
     /// Notes that the history is over, while the clock can still be read.
-    pub fn close(&self, world: &World) {
+    pub fn close(&self, world: &World, opinions: Vec<Opinion>) {
         // Reading the model also ends the jobs whose time has come.
         let now = world.state().now;
-        let span = &mut lock(&self.0).span;
-        *span = *span.start()..=now;
+        let mut journal = lock(&self.0);
+        (journal.span, journal.opinions) = (*journal.span.start()..=now, opinions);
     }
 
     pub fn note_endless(&self, what: String) {

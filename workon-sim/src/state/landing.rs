@@ -90,8 +90,12 @@ impl State {
     pub fn land(&mut self, key: PrKey, head: &Sha, queue: bool) -> PortResult<Pinned> {
         let pr = &self[key];
         let rules = self.repos[key.repo].rules.get(&pr.base);
-        let obstructed =
-            matches!(self.merge_state(key), "BLOCKED" | "BEHIND") || self.conflicts(key);
+        let obstructed = match self.merge_state(key) {
+            "BLOCKED" => true,
+            // A queue brings the base in by itself.
+            "BEHIND" => !queue,
+            _ => self.conflicts(key),
+        };
         if pr.head != *head {
             return Ok(Pinned::Moved);
         } else if pr.state != PrState::Open || pr.draft || obstructed {

@@ -120,6 +120,11 @@ impl RepoHandle {
         self.rule(|rules| rules.up_to_date = true)
     }
 
+    /// Gives the default branch a merge queue.
+    pub fn require_queue(&self) -> &Self {
+        self.rule(|rules| rules.merge_queue = true)
+    }
+
     fn rule(&self, change: impl FnOnce(&mut BaseRules)) -> &Self {
         self.with(|repo| change(repo.rules.entry(repo.default_branch.clone()).or_default()));
         self

@@ -14,13 +14,16 @@ use workon_core::{
     event::{Event, EventKind},
     facts::{Link, Ticket, Voice},
     id::{PrRef, TicketId, TicketKey, WriteKey},
-    policy::{Policy, ReviewPolicy},
+    policy::{Mode, Policy, ReviewPolicy},
     ports::{Activity, Agent, AgentRun, PortResult, Ports, Task, TicketUpdate, Tracker, Workspace},
     target::Target,
 };
 use workon_sim::{
     MemoryStore, SimClock,
-    history::{Author, Behaviour, Build, Deed, Delivery, Driver, History, Place, Played, Step},
+    history::{
+        Author, Behaviour, Build, Deed, Delivery, Driver, History, Place, Played, Reviewer,
+        Setting, Step,
+    },
     invariants::{Invariant, SECRET},
 };
 
@@ -34,7 +37,15 @@ fn assert_broken(played: &Played, invariant: Invariant, words: &str) {
 
 /// Plays a history that a sound engine gets through, with one that has been tampered with.
 fn tampered(steps: &[Step], tamper: impl Fn(&mut Ports, &mut Policy)) -> Played {
-    let history = History::of(steps.iter().cloned());
+    tampered_in(Setting::default(), steps, tamper)
+}
+
+fn tampered_in(
+    setting: Setting,
+    steps: &[Step],
+    tamper: impl Fn(&mut Ports, &mut Policy),
+) -> Played {
+    let history = History { setting, steps: steps.to_vec() };
     assert_eq!(play(&history).check(), Ok(()));
     play_with(&history, |process, mut policy| {
         let mut ports = process.ports();
@@ -72,6 +83,61 @@ fn a_driver_that_never_looks_ends_elsewhere() {
 fn feedback_that_is_not_seen_is_not_absent() {
     let played = tampered(&[Step::Tick, REMARK], |_, policy| policy.review.bots.clear());
     assert_broken(&played, Invariant::NothingAssumed, "is unanswered");
+}
+
+#[test]
+fn a_merge_needs_every_approval_and_follows_them() {
+    let setting = Setting { mode: Mode::Team, merges: true, ..Setting::default() };
+    let once = |deed| Step::Do(deed, Delivery::Once);
+    let steps = [Step::Rest, once(Deed::ClearDraft), Step::Rest];
+    let hasty = tampered_in(
+        setting,
+        &[Step::Rest, once(Deed::Approve(Reviewer::Operator))],
+        |_, policy| {
+            policy.review.mode = Mode::Solo;
+        },
+    );
+    assert_broken(&hasty, Invariant::NothingAssumed, "it is not approved");
+
+    let approvals = [Reviewer::Operator, Reviewer::Colleague].map(|by| once(Deed::Approve(by)));
+    let steps = [&steps[..], &approvals].concat();
+    let idle = tampered_in(setting, &steps, |_, policy| policy.review.merge = None);
+    assert_broken(&idle, Invariant::SameEnd, "was not merged");
+}
+
+/// A driver that meets each event by asking the operator again, and enqueueing the head.
+struct Pushy(Engine);
+
+#[async_trait]
+impl Driver for Pushy {
+    async fn deliver(&self, event: &Event) {
+        let EventKind::Pr(_, at) = &event.kind else { return self.0.deliver(event).await };
+        let forge = &self.0.ports().forge;
+        let snapshot = forge.snapshot(at).await.expect("no port fails");
+        let mut comments = snapshot.conversation.comments.iter();
+        let asking = comments.find(|post| post.body.contains("agent-engagement"));
+        for plea in ["Please.", "Pretty please."] {
+            let body = format!("{}\n{plea}", asking.expect("it has asked").body);
+            forge.comment(at, &body).await.expect("no port fails");
+        }
+        forge.enqueue(at, &snapshot.pr.head).await.expect("no port fails");
+    }
+
+    async fn look(&self, ticket: &Target) {
+        self.0.look(ticket).await;
+    }
+}
+
+#[test]
+fn a_pushy_driver_asks_twice_and_overrules_a_person() {
+    let setting = Setting { mode: Mode::Solo, merges: true, queue: true, ..Setting::default() };
+    let approval = Step::Do(Deed::Approve(Reviewer::Operator), Delivery::Lost);
+    let steps = vec![Step::Rest, approval, Step::Rest, Step::Do(Deed::Dequeue, Delivery::Once)];
+    let history = History { setting, steps };
+    assert_eq!(play(&history).check(), Ok(()));
+    let played = play_with(&history, |process, policy| Pushy(engine(process, policy)));
+    assert_broken(&played, Invariant::MadeOnce, "asked twice");
+    assert_broken(&played, Invariant::Budgeted, "enqueued again after [Withdrawn]");
 }
 
 /// A tracker that makes keys from a counter, and takes guests for members.

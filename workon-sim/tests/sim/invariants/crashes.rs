@@ -1,9 +1,12 @@
 //! One whole life, with one fault at each of its port calls in turn.
 
-use workon_core::ports::TaskKind::*;
+use workon_core::{policy::Mode, ports::TaskKind::*};
 use workon_sim::{
     Call, Fault, Port,
-    history::{Author, BaseMove, Behaviour, Build, Deed, Delivery, History, Place, Played, Step},
+    history::{
+        Author, BaseMove, Behaviour, Build, Deed, Delivery, History, Nod, Place, Played, Reviewer,
+        Setting, Step,
+    },
 };
 
 use super::{play, setting};
@@ -13,7 +16,7 @@ fn once(deed: Deed) -> Step {
 }
 
 /// A whole life, in chapters that each come to rest before the next.
-fn whole_life() -> Vec<Step> {
+fn whole_life() -> History {
     let build = |build| vec![once(Deed::Push(build)), Step::Wait(2, Delivery::Once)];
     let chapters = [
         vec![],
@@ -27,13 +30,38 @@ fn whole_life() -> Vec<Step> {
         vec![once(Deed::Answer)],
         vec![once(Deed::Merge)],
     ];
-    chapters.join(&Step::Rest)
+    verified(chapters.join(&Step::Rest))
 }
 
-fn live(steps: &[Step], fault: Option<Step>) -> Played {
-    let mut history = History::of(fault.into_iter().chain(steps.iter().cloned()));
-    history.setting.verify = true;
-    play(&history)
+/// A life that the operator and then the team review, and that workon merges.
+fn reviewed_life() -> History {
+    let setting =
+        Setting { mode: Mode::Team, merges: true, up_to_date: true, ..Setting::default() };
+    let deeds = [
+        Deed::Object(Reviewer::Operator),
+        Deed::Nod(Nod::Thumb),
+        Deed::ClearDraft,
+        Deed::Base(BaseMove::Clean),
+        Deed::Approve(Reviewer::Colleague),
+    ];
+    at_leisure(setting, &deeds)
+}
+
+/// A life that workon enqueues, and enqueues again after a flake.
+fn queued_life() -> History {
+    let setting = Setting { mode: Mode::Solo, merges: true, queue: true, ..Setting::default() };
+    at_leisure(
+        setting,
+        &[Deed::Approve(Reviewer::Operator), Deed::Evict(Build::Flaky), Deed::Merge],
+    )
+}
+
+fn at_leisure(setting: Setting, deeds: &[Deed]) -> History {
+    History { setting, steps: deeds.iter().flat_map(|deed| [Step::Rest, once(*deed)]).collect() }
+}
+
+fn verified(steps: Vec<Step>) -> History {
+    History { setting: Setting { verify: true, ..Setting::default() }, steps }
 }
 
 /// What was done outside, as counts and first words, since commit ids and times may differ.
@@ -52,7 +80,7 @@ fn outcome(played: &Played) -> (Vec<String>, [usize; 3]) {
 
 #[test]
 fn the_life_has_all_that_it_should() {
-    let played = live(&whole_life(), None);
+    let played = play(&whole_life());
     played.check().unwrap();
     let runs = [Implement, AddressFeedback, FixCi, ResolveConflicts, ResolveConflicts];
     assert_eq!(played.world.agent().kinds(), runs);
@@ -91,14 +119,16 @@ fn is_telling(call: &Call, fault: &Fault) -> bool {
 }
 
 /// Up to a fault the calls are those of the perfect life, so its indexes are all there are.
-fn survives_everywhere(steps: &[Step], faults: &[Fault]) {
-    let perfect = live(steps, None);
+fn survives_everywhere(life: &History, faults: &[Fault]) {
+    let perfect = play(life);
     let (calls, end) = (perfect.world.gate().calls(), perfect.end());
     let expected = (outcome(&perfect), perfect.world.agent().kinds());
     let mut failures = Vec::new();
     for fault in faults {
         for call in calls.iter().filter(|call| is_telling(call, fault)) {
-            let played = live(steps, Some(Step::Fault(call.index, fault.clone())));
+            let mut struck = life.clone();
+            struck.steps.insert(0, Step::Fault(call.index, fault.clone()));
+            let played = play(&struck);
             assert_eq!(played.world.gate().struck().len(), 1);
             let found = (outcome(&played), played.world.agent().kinds());
             let result =
@@ -135,10 +165,20 @@ fn a_lost_answer_to_any_call_changes_nothing() {
 }
 
 #[test]
+fn no_fault_changes_a_review_or_a_merge() {
+    let faults = [Fault::CrashBefore, Fault::CrashAfter, Fault::FailBefore, Fault::FailAfter];
+    for life in [reviewed_life(), queued_life()] {
+        assert_eq!(play(&life).world.tickets()[0].state(), "Delivered");
+        survives_everywhere(&life, &faults);
+    }
+}
+
+#[test]
 fn no_crash_lets_out_work_that_fails_verify() {
-    let steps = [Step::Agent(Behaviour::Sloppy, 1), Step::Agent(Behaviour::Useless, 2)];
-    assert_eq!(live(&steps, None).world.agent().kinds(), [Implement, FixVerify, FixVerify]);
-    survives_everywhere(&steps, &CRASHES);
+    let life =
+        verified(vec![Step::Agent(Behaviour::Sloppy, 1), Step::Agent(Behaviour::Useless, 2)]);
+    assert_eq!(play(&life).world.agent().kinds(), [Implement, FixVerify, FixVerify]);
+    survives_everywhere(&life, &CRASHES);
 }
 
 #[test]
@@ -148,6 +188,6 @@ fn no_crash_confuses_a_push_during_the_run_with_the_fix() {
     // The first push merges with the agent's work, and the second conflicts with it.
     for (cause, during) in [(&remark[..], Build::Green), (&red[..], Build::Flaky)] {
         let steps = [&[Step::Rest], cause, &[Step::Meanwhile(Deed::Push(during))]].concat();
-        survives_everywhere(&steps, &CRASHES);
+        survives_everywhere(&verified(steps), &CRASHES);
     }
 }

@@ -69,7 +69,7 @@ fn a_history_always_plays_the_same_way() {
 fn soak() {
     let (cases, began) = (setting("WORKON_CASES", 10_000), Instant::now());
     let cores = thread::available_parallelism().map_or(1, usize::from);
-    let (counts, broken) = (Mutex::new([0; 3]), Mutex::new(BTreeMap::new()));
+    let (counts, broken) = (Mutex::new([0; 4]), Mutex::new(BTreeMap::new()));
     let worker = |first: u32| {
         let strategies =
             [strategy::faulty_history().boxed(), strategy::comparable_history().boxed()];
@@ -84,7 +84,12 @@ fn soak() {
             let history = tree.current();
             let played = play(&history);
             let (world, gate) = (&played.world, played.world.gate());
-            let more = [gate.count(), gate.struck().len(), world.agent().kinds().len()];
+            let merged = gate
+                .calls()
+                .iter()
+                .any(|call| matches!(call.method, "merge" | "enqueue") && call.is_remote());
+            let more =
+                [gate.count(), gate.struck().len(), world.agent().kinds().len(), merged.into()];
             counts.lock().unwrap().iter_mut().zip(more).for_each(|(count, more)| *count += more);
 
             let Err(violation) = check(&history, &played) else { continue };
@@ -106,11 +111,12 @@ fn soak() {
         (0..cores as u32).for_each(|first| drop(scope.spawn(move || worker(first))))
     });
 
-    let ([calls, faults, runs], broken) = (*counts.lock().unwrap(), broken.lock().unwrap());
+    let ([calls, faults, runs, merges], broken) = (*counts.lock().unwrap(), broken.lock().unwrap());
     println!("histories        {cases}");
     println!("port calls       {calls}");
     println!("agent runs       {runs}");
     println!("faults injected  {faults}");
+    println!("reached a merge  {merges}");
     println!("violations       {}", broken.values().sum::<usize>());
     println!("seconds          {:.1}", began.elapsed().as_secs_f64());
     assert!(broken.is_empty(), "{broken:?}");

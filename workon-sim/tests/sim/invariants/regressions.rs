@@ -1,12 +1,22 @@
 //! The smallest histories that once broke an invariant, or were once said to.
 
-use workon_core::ports::TaskKind::*;
+use workon_core::{policy::Mode, ports::TaskKind::*};
 use workon_sim::{
     Fault::{CrashAfter, FailAfter},
     Port,
     history::{
-        Author::Bot, BaseMove, Behaviour::*, Build::*, Deed::*, Delivery::*, History, Place::*,
-        Played, Setting, Step::*,
+        Author::{Bot, Person},
+        BaseMove,
+        Behaviour::*,
+        Build::*,
+        Deed::*,
+        Delivery::*,
+        History,
+        Place::*,
+        Played,
+        Reviewer::*,
+        Setting,
+        Step::*,
     },
 };
 
@@ -104,4 +114,20 @@ fn a_remark_in_a_resolved_thread_is_not_buried_by_resolving_another() {
     let remark = |place| Do(Remark(Bot, place), Once);
     let crash = WriteFault(Port::Forge, 2, CrashAfter);
     holds(&History::of([Tick, crash, remark(LateThread), remark(NewThread), remark(Thread(0))]));
+}
+
+#[test]
+fn an_objection_from_before_the_operator_was_asked_does_not_ask_again_after_a_crash() {
+    let setting = Setting { mode: Mode::Solo, ..Setting::default() };
+    let crash = WriteFault(Port::Forge, 4, CrashAfter);
+    let steps = [Tick, Do(Object(Operator), Once), Do(Push(Green), Once), crash];
+    holds(&History { setting, ..History::of(steps) });
+}
+
+#[test]
+fn a_remark_that_its_author_resolves_ends_a_round_of_review() {
+    let setting = Setting { mode: Mode::Solo, ..Setting::default() };
+    let remark = Do(Remark(Person, NewThread), Once);
+    let steps = [Rest, Agent(NeedsHuman, 1), Meanwhile(Resolve(0)), remark];
+    holds(&History { setting, ..History::of(steps) });
 }
