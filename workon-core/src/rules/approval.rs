@@ -126,11 +126,14 @@ impl<'a> Judge<'a> {
             lapsed.extend(signs.iter().filter(taken_back).filter(|_| by_operator));
         }
         for sign in lapsed {
-            if record.spent.insert(sign.id.clone()) && in_this_round(sign.at) {
-                match sign.by {
-                    None => record.closed_round = self.round().map(|post| post.id),
-                    Some(_) => record.team_asked = false,
+            match sign.by {
+                _ if !record.spent.insert(sign.id.clone()) => {}
+                None if in_this_round(sign.at) => {
+                    record.closed_round = self.round().map(|it| it.id)
                 }
+                None => {}
+                // However old it is, since whoever has approved is left out when the team is asked.
+                Some(_) => record.team_asked = false,
             }
         }
 

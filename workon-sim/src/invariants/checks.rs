@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, hash::Hash};
 
-use workon_core::{facts::PrState, id::Sha};
+use workon_core::{facts::PrState, id::Sha, policy::Mode};
 
 use super::{
     FAILS_VERIFY, Invariant, SECRET, UNTRUSTED,
@@ -74,7 +74,11 @@ impl Case<'_> {
         if pr.flaw().is_none() && self.must_merge(pr) {
             return Some(format!("#{} is approved, and was not merged", pr.number));
         }
-        if due && !self.is_announced(pr) && !self.is_with_reviewers(pr) {
+        let told = match pr.state {
+            PrState::Open if self.journal.setting.mode != Mode::Bots => self.is_with_reviewers(pr),
+            _ => self.is_announced(pr),
+        };
+        if due && !told {
             return Some(format!("#{} is at rest, {:?}, and nobody was told", pr.number, pr.state));
         }
         let state = &self.now.ticket_state;
@@ -159,7 +163,7 @@ impl Case<'_> {
     }
 
     /// The newest commit that is more than one of workon's clean merges of the base.
-    fn change<'s>(&'s self, mut head: &'s Sha) -> &'s Sha {
+    pub fn change<'s>(&'s self, mut head: &'s Sha) -> &'s Sha {
         while self.has_task(head, "merge-base") && self.state.commits[head].parents.len() > 1 {
             head = &self.state.commits[head].parents[0];
         }

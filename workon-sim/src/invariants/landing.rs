@@ -100,18 +100,17 @@ impl Case<'_> {
         })
     }
 
-    /// Whether it is open, and a person knows that it is their turn.
+    /// Whether, with people reviewing, one of them knows that it is their turn.
     pub fn is_with_reviewers(&self, pr: &PrTruth) -> bool {
-        let mode = self.journal.setting.mode;
         let last_word = self.opinions(Operator, NOW).next_back().map_or(0, |it| it.calls);
         let engaged = self.engagements().last().is_some_and(|(it, _)| it.call.index >= last_word);
-        let requested = &self.state[pr.key()].requested;
-        let with_others = mode == Mode::Team && pr.draft
-            || requested.iter().any(|it| it.name() == Colleague.login())
+        let approves = |by| self.approves(by, pr, NOW);
+        let with_others = self.journal.setting.mode == Mode::Team && pr.draft
+            || self.state[pr.key()].requested.iter().any(|it| it.name() == Colleague.login())
             || self.objects(Stranger, NOW)
-            || self.removals(pr).next_back() == Some(RemovalCause::Withdrawn);
-        let is_open = mode != Mode::Bots && pr.state == PrState::Open;
-        is_open && (engaged || self.approves(Operator, pr, NOW) && with_others)
+            || self.removals(pr).next_back() == Some(RemovalCause::Withdrawn)
+            || self.is_agreed(NOW, approves) && self.is_announced(pr);
+        engaged || approves(Operator) && with_others
     }
 
     /// The operator was asked again, with nothing new to see.
@@ -119,7 +118,7 @@ impl Case<'_> {
         let occasion = |moment: &Moment, pr: &PrTruth| {
             let opinions = self.journal.opinions.iter();
             let heard = opinions.filter(|it| it.calls <= moment.call.index).count();
-            (pr.head.clone(), pr.settled, heard)
+            (pr.head.clone(), pr.their_pushes, pr.settled, heard)
         };
         let on_pr = self.engagements().map(|(moment, pr)| occasion(moment, pr));
         let on_ticket = self.journal.moments.iter().filter_map(|moment| match &moment.effect {
@@ -161,7 +160,10 @@ impl Case<'_> {
     fn approves(&self, by: Reviewer, pr: &PrTruth, call: usize) -> bool {
         let mut standing =
             self.opinions(by, call).rev().take_while(|it| it.stance != Stance::Objects);
-        standing.any(|it| self.is_same_change(&it.head, &pr.head))
+        standing.any(|it| {
+            self.change(&it.head) == self.change(&pr.head)
+                || self.journal.setting.rebase && self.is_same_change(&it.head, &pr.head)
+        })
     }
 
     fn objects(&self, by: Reviewer, call: usize) -> bool {

@@ -45,6 +45,8 @@ pub(super) struct PrTruth {
     pub lags: bool,
     /// How many posts ask the operator for a review.
     pub engagements: usize,
+    /// How often others have pushed to it.
+    pub their_pushes: usize,
     /// How many remarks replies have quoted, and threads people have resolved.
     pub settled: usize,
     /// The remarks that no reply quotes, outside resolved threads.
@@ -95,6 +97,11 @@ impl PrTruth {
             queued: pr.queued,
             removals: removals.collect(),
             engagements: our_posts(pr).filter(|post| post.contains(ENGAGEMENT)).count(),
+            their_pushes: repo
+                .pushes
+                .iter()
+                .filter(|it| it.branch == pr.branch && it.by.is_some())
+                .count(),
             settled: quoted.len() + pr.threads.iter().filter(|it| it.dismissed).count(),
             green: repo.rollup(&pr.head) == Rollup::Passed,
             conflicts: state.conflicts(PrKey { repo: 0, number: pr.number }),

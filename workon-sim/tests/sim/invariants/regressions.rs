@@ -131,3 +131,20 @@ fn a_remark_that_its_author_resolves_ends_a_round_of_review() {
     let steps = [Rest, Agent(NeedsHuman, 1), Meanwhile(Resolve(0)), remark];
     holds(&History { setting, ..History::of(steps) });
 }
+
+#[test]
+fn a_colleague_whose_approval_from_an_earlier_round_lapses_is_asked_again() {
+    let setting = Setting { mode: Mode::Team, ..Setting::default() };
+    let deeds = [ClearDraft, Approve(Colleague), Object(Operator), Reword, Approve(Operator)];
+    let steps = deeds.into_iter().flat_map(|deed| [Rest, Do(deed, Once)]);
+    let played = holds(&History { setting, ..History::of(steps) });
+    assert_eq!(played.world.repo().pr(1).requested(), ["bo"]);
+}
+
+#[test]
+fn an_approval_that_lapsed_is_asked_for_again_after_a_rewind() {
+    let setting = Setting { mode: Mode::Solo, ..Setting::default() };
+    let steps = [Rest, Do(Approve(Operator), Once), Do(Push(Green), Once), Do(Rewind, Once)];
+    let played = holds(&History { setting, ..History::of(steps) });
+    assert_eq!(played.world.repo().pr(1).requested(), ["ana"]);
+}
