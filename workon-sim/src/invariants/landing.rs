@@ -161,7 +161,10 @@ impl Case<'_> {
         let mut standing =
             self.opinions(by, call).rev().take_while(|it| it.stance != Stance::Objects);
         standing.any(|it| {
-            self.change(&it.head) == self.change(&pr.head)
+            let change = self.change(&pr.head);
+            self.change(&it.head) == change
+                // A nod answers for the head that workon last saw, which a rewind can bring back.
+                || it.stance == Stance::Nods && self.state.commits.is_ancestor(change, &it.head)
                 || self.journal.setting.rebase && self.is_same_change(&it.head, &pr.head)
         })
     }
