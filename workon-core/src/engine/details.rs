@@ -40,7 +40,7 @@ impl Engine {
     }
 
     /// These tickets that intake skipped, less those that are tracked.
-    pub(super) async fn unstarted(&self, skipped: Vec<Skipped>) -> PortResult<Vec<Detail>> {
+    async fn unstarted(&self, skipped: Vec<Skipped>) -> PortResult<Vec<Detail>> {
         let Some(owner) = &self.policy.owner else { return Ok(Vec::new()) };
         let mut details = Vec::new();
         for Skipped { ticket, reason } in skipped {

@@ -7,8 +7,7 @@ use crate::{
     Timestamp,
     change::SLOTS,
     id::Owner,
-    item::{Alias, Control, Item, Status},
-    ports::{Fence, Lease, PortResult, Record, Revision},
+    ports::{Fence, Lease, PortResult},
     watch::Skipped,
 };
 
@@ -82,22 +81,6 @@ impl Engine {
         };
         let json = self.ports.store.value(&format!("skipped/{owner}")).await?;
         Ok(json.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default())
-    }
-
-    /// The same tickets as entries of the status, less those that have been named since.
-    pub async fn skipped_statuses(&self) -> PortResult<Vec<Status>> {
-        let Some(owner) = &self.policy.owner else { return Ok(Vec::new()) };
-        let mut statuses = Vec::new();
-        for Skipped { ticket, reason } in self.skipped().await? {
-            let name = Alias::TicketKey(ticket.clone());
-            if self.ports.store.find(&name).await?.is_none() {
-                let (mut item, control) = (Item::new(&name), Control::new(owner.clone()));
-                item.name_ticket(&ticket);
-                let untouched = Record { item, control, revision: Revision::default() };
-                statuses.push(Status { skipped: true, waiting_on: reason, ..untouched.into() });
-            }
-        }
-        Ok(statuses)
     }
 
     /// How many agent slots are taken, by any process.

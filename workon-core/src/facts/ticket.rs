@@ -126,7 +126,7 @@ pub struct TicketComment {
     pub id: String,
     /// Who wrote it.
     pub voice: Voice,
-    /// What else its author goes by, such as their email address.
+    /// What else its author goes by. Their verified email address comes last.
     pub aliases: Vec<String>,
     /// Its Markdown.
     pub body: String,
