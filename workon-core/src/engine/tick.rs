@@ -46,6 +46,8 @@ pub struct Look {
     pub impatient: bool,
     /// The node of a fleet that a plan has chosen for it.
     pub node: Option<NodeId>,
+    /// That node should end any earlier look at the item, since workon is to let go of its ticket.
+    pub supersedes: bool,
     /// Ends the tick, and its agent, when cancelled.
     #[serde(skip)]
     pub interrupt: CancellationToken,

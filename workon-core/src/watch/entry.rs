@@ -73,6 +73,8 @@ pub(super) struct Pending {
     /// The time of change that a feed gave, where that is the only reason to wake it.
     changed_at: Option<Timestamp>,
     pub ticket_changed: bool,
+    /// A feed says that its ticket was canceled or reassigned.
+    pub withdrawn: bool,
     pub retry: Option<Timestamp>,
     pub signals: Vec<Revision>,
     /// The base moved, and being behind matters.
@@ -284,9 +286,9 @@ impl Entry {
     }
 
     pub fn start_look(&mut self, id: &ItemId, node: Option<NodeId>) -> Order {
-        let Pending { ticket_changed, signals, called, queued, queued_for_slot, .. } =
+        let Pending { ticket_changed, withdrawn, signals, called, queued, queued_for_slot, .. } =
             std::mem::take(&mut self.pending);
-        let look = Look { node, ..Look::by_driver(ticket_changed) };
+        let look = Look { node, supersedes: withdrawn, ..Look::by_driver(ticket_changed) };
         let looking = Looking {
             interrupt: look.interrupt.clone(),
             revision: self.revision,

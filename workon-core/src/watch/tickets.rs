@@ -137,7 +137,7 @@ impl Plan {
                 if pulse.is_none_or(|pulse| withdrawal(pulse, holder, &policy.roles).is_some()) {
                     // The look that follows reads the ticket itself, and stops the item.
                     entry.pending.look.iter().for_each(|look| look.interrupt.cancel());
-                    entry.pending.ticket_changed = true;
+                    (entry.pending.ticket_changed, entry.pending.withdrawn) = (true, true);
                     entry.wake(now);
                 }
             });

@@ -9,7 +9,10 @@ use std::{
     time::Duration,
 };
 
-use futures::{FutureExt as _, future::join_all};
+use futures::{
+    FutureExt as _,
+    future::{BoxFuture, Shared, join_all},
+};
 use serde::{Deserialize, Serialize};
 use workon_core::{
     Engine, Look,
@@ -31,10 +34,16 @@ const DOUBT_EVERY: Duration = Duration::from_secs(2);
 const RETRY: Duration = Duration::from_secs(1);
 const MAX_ANSWERS: usize = 10_000;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct Job {
     item: ItemId,
     look: Look,
+}
+
+/// A job that this node has begun.
+struct Taken {
+    job: Job,
+    task: Shared<BoxFuture<'static, ()>>,
 }
 
 impl Driver {
@@ -121,16 +130,23 @@ async fn has_ended(
 pub(super) async fn take(engine: &Engine, queue: &dyn JobQueue) {
     let Some(node) = engine.node() else { return };
     // Each look is a task of its own, so that a queue which loses its connection ends no agent.
-    let running = Arc::new(Mutex::new(HashMap::new()));
+    let running = Arc::new(Mutex::new(HashMap::<String, Taken>::new()));
     let handler: JobHandler = Arc::new({
         let (engine, running) = (engine.clone(), running.clone());
         move |key, text| {
             let mut running = running.lock().unwrap_or_else(PoisonError::into_inner);
-            let task = running.entry(key.clone()).or_insert_with(|| {
-                tokio::spawn(answer(engine.clone(), key, text)).map(drop).boxed().shared()
-            });
-            let task = task.clone();
-            running.retain(|_, task| task.clone().now_or_never().is_none());
+            if let Some(taken) = running.get(&key) {
+                return taken.task.clone().boxed();
+            }
+            let Ok(job) = serde_json::from_str::<Job>(&text) else { return async {}.boxed() };
+            running.retain(|_, taken| taken.task.clone().now_or_never().is_none());
+            // An earlier poller may have sent it, and then this one cannot ask for its end by key.
+            let earlier =
+                running.values().filter(|it| job.look.supersedes && it.job.item == job.item);
+            earlier.for_each(|taken| taken.job.look.interrupt.cancel());
+            let task = tokio::spawn(answer(engine.clone(), key.clone(), job.clone()));
+            let task = task.map(drop).boxed().shared();
+            running.insert(key, Taken { job, task: task.clone() });
             task.boxed()
         }
     });
@@ -145,11 +161,10 @@ pub(super) async fn take(engine: &Engine, queue: &dyn JobQueue) {
         }
     }
     let running = std::mem::take(&mut *running.lock().unwrap_or_else(PoisonError::into_inner));
-    join_all(running.into_values()).await;
+    join_all(running.into_values().map(|taken| taken.task)).await;
 }
 
-async fn answer(engine: Engine, key: String, text: String) {
-    let Ok(Job { item, look }) = serde_json::from_str(&text) else { return };
+async fn answer(engine: Engine, key: String, Job { item, look }: Job) {
     let heed = async {
         let (ports, kind, name) = (engine.ports(), answers(&engine), interruption(&key));
         while !look.interrupt.is_cancelled() {

@@ -107,3 +107,13 @@ async fn a_poller_that_shuts_down_leaves_another_nodes_agent_running() {
     sleep(minutes(2)).await;
     assert_eq!((s.agents().await, s.runs()), (1, 1));
 }
+
+#[tokio::test(start_paused = true)]
+async fn canceling_ends_an_agent_that_an_earlier_poller_started() {
+    let (s, ticket, poller) = stalled().await;
+    poller.shut_down().await;
+    sleep(minutes(2)).await;
+    ticket.move_to("Canceled");
+    sleep(2 * SOON).await;
+    assert_eq!((s.agents().await, s.status(named(&ticket)).await.stopped), (0, true));
+}
