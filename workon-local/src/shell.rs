@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use workon_core::ports::{PortResult, Shell, ShellOutput};
 
 use crate::{
-    Runner, Sockets, agent,
+    Runner, agent,
     excerpt::Excerpt,
     runner::{Exit, Heard, Job},
     sandbox::Access,
@@ -15,9 +15,6 @@ use crate::{
 /// How many bytes of a command's output are kept, from its start and from its end.
 const HEAD: usize = 32 << 10;
 const TAIL: usize = 96 << 10;
-
-/// How programs word the error of a refused socket, in lower case.
-const REFUSED_SOCKET: [&str; 2] = ["address family not supported", "eafnosupport"];
 
 /// Runs commands with `/bin/sh`, as confined as the agent and without its key or login.
 #[derive(Clone)]
@@ -44,10 +41,10 @@ impl Shell for LocalShell {
             ..Job::default()
         };
         let mut output = Excerpt::new(HEAD, TAIL);
-        let mut lacked_socket = false;
+        let protection = self.runner.protection()?;
+        let mut socket_hint = None;
         let hear = |_, line: &str| {
-            let lower = line.to_ascii_lowercase();
-            lacked_socket |= REFUSED_SOCKET.iter().any(|words| lower.contains(words));
+            socket_hint = socket_hint.or_else(|| protection?.hint_for_line(line));
             output.push(&self.runner.redactor.redact(line));
             Heard::Noise
         };
@@ -55,9 +52,9 @@ impl Shell for LocalShell {
         if !matches!(exit, Exit::Status(status) if status.code().is_some()) {
             output.push(&format!("[the command {exit}]"));
         }
-        let refused = self.runner.protection()?.is_some_and(|it| it.sockets == Sockets::Refused);
-        if refused && lacked_socket && !exit.is_clean() {
-            output.push("[workon refuses Unix sockets here, unless agent.unix_sockets = true]");
+        if !exit.is_clean() {
+            let hints = [socket_hint, protection.and_then(|it| it.hint_for_exit(exit))];
+            hints.into_iter().flatten().for_each(|hint| output.push(hint));
         }
         Ok(ShellOutput { success: exit.is_clean(), output: output.to_string() })
     }

@@ -126,6 +126,7 @@ impl LocalAgent {
     async fn attempt(&self, task: &Task, activity: &Activity<'_>) -> PortResult<Outcome> {
         let Runner { home, settings, env, redactor, clock } = &self.runner;
         let (kind, program) = self.locate()?;
+        let protection = self.runner.protection()?;
         let mut dialect = dialect(kind, task, &**clock);
 
         let home = std::path::absolute(home).map_err(failed("find workon's home"))?;
@@ -177,6 +178,9 @@ impl LocalAgent {
         let mut outcome = dialect.conclude(exit, &stderr);
         if let Outcome::Ran(run) = &mut outcome {
             if let Ending::Failed(why) = &mut run.ending {
+                if let Some(hint) = protection.and_then(|it| it.hint_for_exit(exit)) {
+                    *why = format!("{why} {hint}");
+                }
                 *why = format!("{why}\n{stderr}").trim_end().to_owned();
             }
             redact(&mut run.ending, redactor);

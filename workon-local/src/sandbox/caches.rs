@@ -1,16 +1,12 @@
 //! Package caches. Confined programs get their own, since the user's unconfined builds would later
 //! run whatever was put in theirs. Listing a cache's variable in `agent.env` shares the user's.
 
-use std::{
-    ffi::OsString,
-    fs, io,
-    os::unix::fs::symlink,
-    path::{Path, PathBuf},
-};
+use std::{ffi::OsString, fs, path::PathBuf};
 
 use super::{
+    cargo::CargoHome,
     home::within,
-    policy::{Access, Policy, resolve},
+    policy::{Access, Policy},
 };
 use crate::runner::{Environment, private_folder};
 
@@ -45,7 +41,7 @@ const CARGO_LOCKS: &str = ".package-cache .package-cache-mutate";
 /// Makes the caches writable, and gives the variables that lead tools to them.
 ///
 /// A cache that cannot be made is skipped: the tool that needs it will say so.
-pub(super) fn open(policy: &mut Policy, env: &Environment, home: &Path) -> Variables {
+pub(super) fn open(policy: &mut Policy, env: &Environment, cargo: Option<&CargoHome>) -> Variables {
     let root = env.folder("XDG_CACHE_HOME", ".cache").map(|cache| cache.join("workon-sandbox"));
     let root = root.filter(|root| private_folder(root).is_ok());
     root.iter().for_each(|root| policy.set(root, Access::Write));
@@ -63,13 +59,13 @@ pub(super) fn open(policy: &mut Policy, env: &Environment, home: &Path) -> Varia
         vars.extend(maven(env, root.join("maven")));
     }
 
-    let mut cargo = env.folder("CARGO_HOME", ".cargo");
-    if !env.is_listed("CARGO_HOME") {
-        cargo = cargo.and_then(|users| cargo_home(&users, &resolve(home)).ok());
-        cargo.iter().for_each(|own| policy.set(own, Access::Read));
-        vars.extend(cargo.clone().map(|own| ("CARGO_HOME", own.into())));
+    if let Some(CargoHome { folder, .. }) = cargo {
+        policy.set(folder, Access::Read);
+        vars.push(("CARGO_HOME", folder.into()));
+        open_downloads(policy, Some(folder.clone()), CARGO_FOLDERS, CARGO_LOCKS);
+    } else if env.is_listed("CARGO_HOME") {
+        open_downloads(policy, env.folder("CARGO_HOME", ".cargo"), CARGO_FOLDERS, CARGO_LOCKS);
     }
-    open_downloads(policy, cargo, CARGO_FOLDERS, CARGO_LOCKS);
     vars
 }
 
@@ -95,25 +91,4 @@ fn maven(env: &Environment, folder: PathBuf) -> [(&'static str, OsString); 2] {
         options.push(folder.join("repository"));
     }
     [("MAVEN_USER_HOME", folder.into()), ("MAVEN_OPTS", options)]
-}
-
-/// Makes a home for Cargo with links to the user's settings, which stay as hidden as they were.
-///
-/// It lies in workon's home, where no run can swap a link, or lead this function elsewhere.
-fn cargo_home(users: &Path, home: &Path) -> io::Result<PathBuf> {
-    let own = home.join("cargo");
-    private_folder(&own)?;
-    // Cargo also reads the config in each `.cargo` above a worktree, and would repeat its lists.
-    let is_above = home.ancestors().any(|it| resolve(&it.join(".cargo")) == resolve(users));
-    for name in ["bin", "config", "config.toml", "credentials", "credentials.toml"] {
-        let (link, target) = (own.join(name), users.join(name));
-        let wanted = target.exists() && !(is_above && name.starts_with("config"));
-        let target = wanted.then_some(target);
-        if fs::read_link(&link).ok() != target {
-            // Another run may be doing the same.
-            _ = fs::remove_file(&link);
-            _ = target.map(|target| symlink(target, link));
-        }
-    }
-    Ok(own)
 }

@@ -13,7 +13,7 @@ use std::{
 use regex::Regex;
 use workon_core::redact::Redactor;
 
-use super::home::within;
+use super::{cargo, home::within};
 use crate::runner::Environment;
 
 const IN_HOME: &str = ".npmrc .yarnrc .yarnrc.yml .bunfig.toml .pip/pip.conf .condarc .gemrc \
@@ -35,11 +35,11 @@ static CREDENTIAL: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(pattern).expect("a valid pattern")
 });
 
-fn holds_credential(text: &str) -> bool {
+pub(super) fn holds_credential(text: &str) -> bool {
     CREDENTIAL.is_match(text) || Redactor::default().redact(text) != text
 }
 
-fn read(file: &Path) -> Option<String> {
+pub(super) fn read(file: &Path) -> Option<String> {
     let bytes = file.is_file().then(|| fs::read(file).ok())??;
     Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
 }
@@ -51,6 +51,7 @@ pub(super) fn sorted(env: &Environment) -> (Vec<PathBuf>, Vec<PathBuf>) {
         .chain(within(env.folder("CARGO_HOME", ".cargo"), "config config.toml env"))
         .chain(within(env.folder("MAVEN_USER_HOME", ".m2"), "settings.xml settings-security.xml"))
         .chain(within(Some("/etc".into()), IN_SYSTEM))
+        .chain(cargo::config_files(env))
         .chain(git_files(env));
     let files = files.filter(|file| file.is_file());
     files.partition(|file| read(file).is_none_or(|text| holds_credential(&text)))

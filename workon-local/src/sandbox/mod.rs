@@ -1,7 +1,9 @@
 //! Confinement by the operating system: Landlock on Linux, `sandbox-exec` on macOS.
 
 mod caches;
+mod cargo;
 mod dotfiles;
+mod hints;
 mod home;
 #[cfg(target_os = "linux")]
 mod landlock;
@@ -16,6 +18,7 @@ use tempfile::TempDir;
 use tokio::process::{Child, Command};
 use workon_core::ports::{PortError, PortResult};
 
+use self::cargo::CargoHome;
 #[cfg(target_os = "linux")]
 use self::landlock::Confinement;
 pub(crate) use self::policy::{Access, resolve};
@@ -39,9 +42,9 @@ pub enum Sockets {
     Refused,
     /// Those that it makes itself.
     Own,
-    /// All but hidden ones, and those in the usual places of ssh agents, Docker and the like.
+    /// All but hidden and abstract ones, and the usual ones of ssh agents, Docker and the like.
     Most,
-    /// All that the user can.
+    /// All that the user can, but from Linux 6.12 for other programs' abstract ones.
     All,
 }
 
@@ -73,10 +76,17 @@ impl Sandbox {
     pub fn prepare(runner: &Runner, own: &[(PathBuf, Access)]) -> io::Result<Self> {
         let Runner { home, env, .. } = runner;
         let mut policy = places::policy(runner, own);
-        let mut vars = caches::open(&mut policy, env, home);
+        let is_shared = env.is_listed("CARGO_HOME");
+        let cargo = if is_shared { None } else { CargoHome::make(&policy, env, home).ok() };
+        let mut vars = caches::open(&mut policy, env, cargo.as_ref());
 
+        let mut usual = places::temp_folder(env);
+        if cargo.is_some_and(|cargo| !cargo.reaches(&usual)) {
+            // Here Cargo finds the same files above it as in a worktree.
+            usual = resolve(home).join("tmp");
+            private_folder(&usual)?;
+        }
         // Landlock cannot allow new files in a folder that also holds something protected.
-        let usual = places::temp_folder(env);
         let mut temp = None;
         if !policy.is_wholly(&resolve(&usual), Access::Write) {
             let folder = temp.insert(TempDir::with_prefix_in("workon-", usual)?).path();

@@ -1,7 +1,8 @@
 //! The agent and the repository's commands, confined as they are by default.
 
-use std::env;
+use std::{env, process::Command};
 
+use sha2::{Digest as _, Sha256};
 use workon_local::can_confine;
 
 use super::*;
@@ -71,10 +72,34 @@ fn no_program_reads_a_secret_or_writes_outside_its_worktree() {
 #[test]
 fn cargo_test_works() {
     needs!(can_confine());
+    let rig = confined();
+    rig.write("home/.cargo/config.toml", "include = ['mirror.toml']");
+    let mirror = "crates-io.replace-with = 'mirror'\nmirror.local-registry = '.cargo/mirror'";
+    rig.write("home/.cargo/mirror.toml", format!("[source]\n{mirror}"));
+    publish(&rig, "home/.cargo/mirror");
     let project = r#"mkdir -p src; echo target > .gitignore
-        printf '[package]\nname = "codes"\n[workspace]\n' > Cargo.toml
-        echo '#[test] fn runs() { std::fs::write("ran", "yes").unwrap() }' > src/lib.rs"#;
-    builds(project, "cargo test --offline");
+        printf 'package.name = "codes"\ndependencies.word = "1"\n[workspace]\n' > Cargo.toml
+        echo 'extern crate word;' > src/lib.rs
+        echo '#[test] fn runs() { std::fs::write("ran", word::YES).unwrap() }' >> src/lib.rs"#;
+
+    builds(&rig, project, "cargo test --offline");
+
+    assert!(everything_in(&rig.path("state/cargo/registry/src")).contains("YES"));
+    assert!(!rig.path("home/.cargo/registry").exists());
+}
+
+/// Makes a registry that holds the crate `word`, which Cargo must unpack in its home.
+fn publish(rig: &Rig, registry: &str) {
+    rig.write("word-1.0.0/Cargo.toml", "[package]\nname = 'word'\nversion = '1.0.0'");
+    rig.write("word-1.0.0/src/lib.rs", "pub const YES: &str = \"yes\";");
+    let mut tar = Command::new("tar");
+    let packed = tar.args(["-czf", "-", "word-1.0.0"]).current_dir(rig.path("")).output().unwrap();
+    let entry = serde_json::json!({
+        "name": "word", "vers": "1.0.0", "deps": [], "features": {},
+        "cksum": format!("{:x}", Sha256::digest(&packed.stdout)),
+    });
+    rig.write(&format!("{registry}/index/wo/rd/word"), entry.to_string());
+    fs::write(rig.path(registry).join("word-1.0.0.crate"), packed.stdout).unwrap();
 }
 
 #[test]
@@ -86,14 +111,13 @@ fn npm_ci_and_npm_test_work() {
         echo 'require("fs").writeFileSync("ran", "yes")' > dep/index.js
         echo '{"scripts":{"test":"node -r dep -e 0"}}' > package.json
         npm pack --offline ./dep && rm -r dep && npm install --offline ./dep-1.0.0.tgz"#;
-    builds(project, "npm ci --offline && npm test");
+    builds(&confined(), project, "npm ci --offline && npm test");
 }
 
 /// The agent writes a project whose test writes `ran`, and `verify` runs that test.
-fn builds(project: &str, verify: &str) {
-    let rig = confined();
+fn builds(rig: &Rig, project: &str, verify: &str) {
     rig.agent_on("implement", &format!("{project}; usual"));
-    repo_has(&rig, &format!("verify = {verify:?}"));
+    repo_has(rig, &format!("verify = {verify:?}"));
     // The rig's home has no rustup, so the toolchain that built this test comes first.
     let toolchain = Path::new(env!("CARGO")).parent().unwrap().display();
     let path = format!("{toolchain}:{}", env::var("PATH").unwrap());
@@ -101,7 +125,7 @@ fn builds(project: &str, verify: &str) {
     let output = Output::of(rig.command(START).env("PATH", path)).ok();
 
     assert_eq!(rig.agent_runs(), ["implement"], "{output}");
-    assert!(!pushed(&rig).contains_key("ran"));
+    assert!(!pushed(rig).contains_key("ran"));
     let worktree = rig.path("state/worktrees").read_dir().unwrap().next().unwrap().unwrap();
     assert_eq!(everything_in(&worktree.path().join("ran")), "yes");
 }

@@ -60,14 +60,13 @@ impl Confinement {
 
     /// Uses this version of Landlock, and a filter for what that lacks.
     fn with(abi: ABI, policy: &Policy) -> io::Result<Self> {
-        let Protection { sockets, signals } = protection(abi, policy.unix_sockets);
+        let protection @ Protection { sockets, .. } = protection(abi, policy.unix_sockets);
         let mut refusals = Vec::new();
         if sockets == Sockets::Refused {
             refusals.extend(seccomp::unix_sockets());
-            // Open sockets are a wider way out, so builds may then as well have their signal.
-            if !signals {
-                refusals.extend(seccomp::debugger_signal());
-            }
+        }
+        if protection.refuses_debugger_signal() {
+            refusals.extend(seccomp::debugger_signal());
         }
         if !AccessFs::from_all(abi).contains(AccessFs::Truncate) {
             refusals.extend(seccomp::truncation());

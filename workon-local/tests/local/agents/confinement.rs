@@ -1,19 +1,8 @@
 //! What a confined program can and cannot reach.
 
-use std::{io::Write as _, os::unix::fs::symlink, process::Command};
+use std::{os::unix::fs::symlink, process::Command};
 
 use super::*;
-
-/// Skips a test, past the harness's capture, unless `WORKON_TEST_STRICT` makes that a failure.
-macro_rules! needs {
-    ($what:expr) => {
-        if let Err(why) = $what {
-            assert!(std::env::var_os("WORKON_TEST_STRICT").is_none(), "{why}");
-            let test = std::thread::current();
-            return writeln!(std::io::stderr(), "SKIPPED {}: {why}", test.name().unwrap()).unwrap();
-        }
-    };
-}
 
 /// A file, and whether it can be read and written.
 const FILES: &[(&str, bool, bool)] = &[
@@ -187,36 +176,16 @@ async fn cargo_and_maven_download_elsewhere_unless_their_variable_is_listed() {
     assert_eq!(output, "/user/.cargo/git\n/user/.m2/repository\n-Xmx1g\n");
 }
 
-#[tokio::test]
-async fn cargo_reads_the_users_settings_once_and_no_token() {
-    needs!(can_confine());
-    let mut machine = Machine::new();
-    // A list that is read twice is joined, and this one would then be refused.
-    machine.write("user/.cargo/config.toml", "alias.mine = ['version']");
-    machine.write("user/.cargo/credentials.toml", "registry.token = 'hush'");
-    machine.settings.readable.push(Path::new(env!("CARGO")).ancestors().nth(2).unwrap().into());
-    let look = format!(r#"cat "$CARGO_HOME/credentials.toml"; '{}' mine"#, env!("CARGO"));
-    for home in ["workon", "user/.local/share/workon"] {
-        machine.home = machine.root.join(home);
-        machine.task.worktree = machine.home.join("worktrees/1");
-        fs::create_dir_all(&machine.task.worktree).unwrap();
-        let ShellOutput { success, output } = machine.sh(&look).await;
-        assert!(success && !output.contains("hush"), "{home}: {output}");
-    }
-}
-
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn another_programs_socket_is_closed_unless_the_setting_opens_it() {
     needs!(can_confine());
     let mut machine = Machine::new();
     let _listener = std::os::unix::net::UnixListener::bind(machine.root.join("tmp/s")).unwrap();
-    let connect =
-        r#"perl -MIO::Socket::UNIX -e 'IO::Socket::UNIX->new("$ENV{TMPDIR}/s") or die $!'"#;
+    let connect = r#"perl -MIO::Socket::UNIX \
+        -e 'IO::Socket::UNIX->new("$ENV{TMPDIR}/s") or die "connect: $!"'"#;
     let ShellOutput { success, output } = machine.sh(connect).await;
-    let sockets = machine.runner().protection().unwrap().unwrap().sockets;
-    let refused = sockets == workon_local::Sockets::Refused;
-    assert_eq!((success, output.contains("agent.unix_sockets")), (false, refused), "{output}");
+    assert!(!success && output.contains("agent.unix_sockets"), "{output}");
     machine.settings.unix_sockets = true;
     assert!(machine.sh(connect).await.success);
 }

@@ -1,5 +1,18 @@
 //! Agents and shell commands, on a made-up machine whose every folder is a temp folder.
 
+/// Skips a test, past the harness's capture, unless `WORKON_TEST_STRICT` makes that a failure.
+macro_rules! needs {
+    ($what:expr) => {
+        if let Err(why) = $what {
+            assert!(std::env::var_os("WORKON_TEST_STRICT").is_none(), "{why}");
+            use std::io::Write as _;
+            let test = std::thread::current();
+            return writeln!(std::io::stderr(), "SKIPPED {}: {why}", test.name().unwrap()).unwrap();
+        }
+    };
+}
+
+mod cargo;
 mod command;
 mod confinement;
 mod environment;
