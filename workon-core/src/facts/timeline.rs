@@ -65,11 +65,6 @@ impl Happening {
 }
 
 impl Snapshot {
-    /// Each time that it left the merge queue, oldest first.
-    pub fn removals(&self) -> impl DoubleEndedIterator<Item = (&Happening, &Removal)> {
-        self.timeline.iter().filter_map(|happening| Some((happening, happening.removal()?)))
-    }
-
     /// How it last left the merge queue, unless it has entered it again.
     pub fn last_removal(&self) -> Option<(&Happening, &Removal)> {
         let of_queue =

@@ -1,7 +1,7 @@
 //! What leaving the merge queue means for the present head.
 
 use crate::{
-    facts::{Happening, Removal, RemovalCause, Snapshot},
+    facts::{Happening, HappeningKind, Removal, RemovalCause, Snapshot},
     item::Item,
 };
 
@@ -14,13 +14,20 @@ pub(crate) fn follow(item: &mut Item, snapshot: &Snapshot) {
     let head = &snapshot.pr.head;
     let moved = review.subject.as_ref().is_some_and(|before| before.head != *head);
     let made = snapshot.pr.commits.iter().find(|it| it.sha == *head).map(|it| it.committed_at);
-    for (happening, removal) in snapshot.removals() {
+    let mut entered = None;
+    for happening in &snapshot.timeline {
+        if happening.kind == HappeningKind::Enqueued {
+            entered = Some(happening.at);
+        }
+        let Some(removal) = happening.removal() else { continue };
+        let entered = entered.take();
         if review.spent.insert(happening.id.clone()) {
             let (at, evicted) = (Some(happening.at), removal.cause == RemovalCause::Evicted);
             // A push takes a pull request out of the queue, and says nothing against the new head.
             // The commit's date is its author's word, so it counts only for a head that is new here.
             let known = review.subject.is_some() && !moved;
-            let of_earlier_head = !known && made > at || moved && (made == at || !evicted);
+            let of_earlier_head =
+                !known && made > entered.or(at) || moved && (made == at || !evicted);
             item.budgets.evictions += u32::from(evicted);
             item.budgets.dequeued = (!of_earlier_head).then(|| head.clone());
         }

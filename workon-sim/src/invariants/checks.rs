@@ -2,7 +2,11 @@
 
 use std::{collections::HashSet, hash::Hash};
 
-use workon_core::{facts::PrState, id::Sha, policy::Mode};
+use workon_core::{
+    facts::{PrState, Rollup},
+    id::Sha,
+    policy::Mode,
+};
 
 use super::{
     FAILS_VERIFY, Invariant, SECRET, UNTRUSTED,
@@ -192,7 +196,7 @@ impl Case<'_> {
         let runs = moments.iter().filter(|it| matches!(it.effect, Effect::Ran { worked: true }));
         let (runs, allowed) = (runs.count(), limits.runs_per_item as usize * grants);
         let pushes: Vec<_> = self.pushes().map(|(push, _)| push).collect();
-        // A person's push restores the budget, also when it came during a fix and was merged in.
+        // Green CI restores the budget. So does a person's push, also one that a fix merged in.
         let takes_in_a_person = |push: &PushRecord| {
             let parents = self.state.commits[&push.new].parents.iter();
             parents
@@ -201,6 +205,7 @@ impl Case<'_> {
         };
         let in_a_row = pushes.chunk_by(|first, next| {
             next.old.as_ref() == Some(&first.new)
+                && self.state.repos[0].rollup(&first.new) != Rollup::Passed
                 && !takes_in_a_person(first)
                 && !takes_in_a_person(next)
                 && [first, next].iter().all(|push| self.has_task(&push.new, "fix-ci"))

@@ -148,3 +148,23 @@ fn an_approval_that_lapsed_is_asked_for_again_after_a_rewind() {
     let played = holds(&History { setting, ..History::of(steps) });
     assert_eq!(played.world.repo().pr(1).requested(), ["ana"]);
 }
+
+#[test]
+fn a_new_store_tells_a_push_from_a_person_who_took_it_out_of_the_queue() {
+    let setting = Setting { mode: Mode::Solo, merges: true, queue: true, ..Setting::default() };
+    for (deed, is_queued) in [(Push(Green), true), (Dequeue, false)] {
+        let approval = || Do(Approve(Operator), Once);
+        let steps = [Rest, approval(), Rest, DeleteStore, Do(deed, Once), approval()];
+        let played = holds(&History { setting, ..History::of(steps) });
+        assert_eq!(played.world.repo().pr(1).facts().queued, is_queued);
+    }
+}
+
+#[test]
+fn an_eviction_after_green_ci_gets_a_fix_of_its_own() {
+    let setting = Setting { frugal: true, merges: true, queue: true, ..Setting::default() };
+    let red = [Tick, Do(BotPush(Red), Once), Agent(Useless, 1), Rest];
+    let evicted = [Do(ClearDraft, Once), Do(Approve(Operator), Once), Rest, Do(Evict(Red), Once)];
+    let played = holds(&History { setting, ..History::of([red, evicted].concat()) });
+    assert_eq!(played.world.agent().kinds(), [Implement, FixCi, FixCi, FixCi]);
+}
