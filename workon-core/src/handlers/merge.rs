@@ -92,7 +92,8 @@ pub(crate) async fn after_eviction(
     s.item.budgets.dequeued = None;
     s.log(LogKind::Info, format!("evicted by a likely flake: {}", text::ci(&scene.ci)));
     let scene = s.scene(scene.snapshot.clone()).await?;
-    if s.item.review().is_some_and(|it| it.may_merge(&scene.snapshot.pr, &s.policy.review)) {
+    // Also if a gate is shut just now, since it is enqueued as soon as that opens.
+    if s.policy.review.merge.is_some() {
         s.item.budgets.requeued = Some(head.clone());
     }
     run(s, &scene).await.map(Some)

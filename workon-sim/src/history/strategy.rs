@@ -19,7 +19,17 @@ pub fn any_history() -> impl Strategy<Value = History> {
 
 /// The same, with crashes, failures, lost answers, rate limits and outages.
 pub fn faulty_history() -> impl Strategy<Value = History> {
-    histories(prop_oneof![3 => step(), 1 => trouble()])
+    histories(faulty_step())
+}
+
+/// Faulty histories in which workon may merge, and people approve again and again.
+pub fn landing_history() -> impl Strategy<Value = History> {
+    let chapter = (vec(faulty_step(), 0..=3), landing(), vec(faulty_step(), 0..=3));
+    let chapter = chapter.prop_map(|(before, landing, after)| [before, landing, after].concat());
+    (setting(), any::<bool>(), vec(chapter, 1..=3)).prop_map(|(setting, queue, chapters)| History {
+        setting: Setting { merges: true, queue, ..setting },
+        steps: [vec![Step::Tick], chapters.concat()].concat(),
+    })
 }
 
 /// Histories that must end as their [perfected](History::perfected) twins do.
@@ -107,6 +117,10 @@ pub fn step() -> impl Strategy<Value = Step> {
         3 => Just(Step::Rest),
         3 => select(&[Step::DeleteStore, Step::NewMachine]),
     ]
+}
+
+fn faulty_step() -> impl Strategy<Value = Step> {
+    prop_oneof![3 => step(), 1 => trouble()]
 }
 
 /// A port's failure, or a crash.

@@ -1,7 +1,7 @@
 //! The checks on asking people for reviews, and on merging.
 
 use workon_core::{
-    facts::{HappeningKind, PrState, RemovalCause},
+    facts::{PrState, RemovalCause},
     id::Sha,
     policy::Mode,
 };
@@ -91,12 +91,15 @@ impl Case<'_> {
     /// A head went back into the merge queue against a person's wish, or more than once unbidden.
     pub fn requeued(&self) -> Option<String> {
         let entries = self.journal.moments.iter().filter(|it| it.call.is(Port::Forge, "enqueue"));
-        entries.map(|it| &it.truth).find_map(|truth| {
-            let pr = truth.pr.as_ref().filter(|pr| pr.queued)?;
-            let allowed = 1 + 2 * (truth.answers + self.journal.stores_lost);
-            let overruled = pr.removals.last() == Some(&RemovalCause::Withdrawn);
-            (overruled || pr.removals.len() > allowed)
-                .then(|| format!("{} was enqueued again after {:?}", pr.head, pr.removals))
+        let entries: Vec<_> = entries.filter_map(|it| it.truth.pr.as_ref()).collect();
+        let allowed = 1 + 2 * (self.now.answers + self.journal.stores_lost);
+        let unpushed =
+            |a: &&PrTruth, b: &&PrTruth| a.head == b.head && a.their_pushes == b.their_pushes;
+        entries.chunk_by(unpushed).find_map(|entries| {
+            let (first, last) = (entries.first()?, entries.last()?);
+            let between = &last.removals[first.removals.len()..];
+            (between.contains(&RemovalCause::Withdrawn) || between.len() > allowed)
+                .then(|| format!("{} was enqueued again after {between:?}", last.head))
         })
     }
 
@@ -133,10 +136,7 @@ impl Case<'_> {
 
     /// Why it has left the merge queue, at any head.
     fn removals(&self, pr: &PrTruth) -> impl DoubleEndedIterator<Item = RemovalCause> {
-        self.state[pr.key()].timeline.iter().filter_map(|it| match &it.kind {
-            HappeningKind::Dequeued(removal) => Some(removal.cause),
-            _ => None,
-        })
+        self.state[pr.key()].timeline.iter().filter_map(|it| Some(it.removal()?.cause))
     }
 
     /// The moments at which a post asked the operator for a review.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use workon_core::{
-    facts::{HappeningKind, PrState, RemovalCause, Rollup},
+    facts::{PrState, RemovalCause, Rollup},
     id::{PrNumber, Sha, ThreadId},
     policy::ReviewPolicy,
 };
@@ -37,7 +37,7 @@ pub(super) struct PrTruth {
     pub head: Sha,
     pub draft: bool,
     pub queued: bool,
-    /// Why this head has left the merge queue, each time that it has.
+    /// Why this head, or one that holds it, has left the merge queue each time.
     pub removals: Vec<RemovalCause>,
     pub green: bool,
     pub conflicts: bool,
@@ -82,9 +82,8 @@ impl PrTruth {
         let rules = repo.rules.get(&pr.base);
         let behind = !state.commits.is_ancestor(&repo.branches[&pr.base], &pr.head);
         let removals = pr.timeline.iter().filter_map(|happening| {
-            let HappeningKind::Dequeued(removal) = &happening.kind else { return None };
-            let group = &state.commits[removal.group.as_ref()?];
-            group.parents.contains(&pr.head).then_some(removal.cause)
+            let removal = happening.removal()?;
+            state.commits.is_ancestor(&pr.head, removal.group.as_ref()?).then_some(removal.cause)
         });
         let lines = our_posts(pr).flat_map(str::lines);
         let fixes = lines.filter_map(|line| line.strip_prefix("Fixed in ")?.strip_suffix('.'));

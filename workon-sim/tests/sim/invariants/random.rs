@@ -46,6 +46,11 @@ proptest! {
     }
 
     #[test]
+    fn any_landing_with_faults_holds_every_invariant(history in strategy::landing_history()) {
+        play(&history).check()?;
+    }
+
+    #[test]
     fn unreliable_delivery_ends_as_perfect_delivery_does(history in strategy::comparable_history()) {
         check_against_perfection(&history, &play(&history))?;
     }
@@ -63,7 +68,8 @@ fn a_history_always_plays_the_same_way() {
 
 /// Plays `WORKON_CASES` histories with faults on every core, and prints what came of them.
 ///
-/// History N is the same however many cores there are. One in ten is also compared with its twin.
+/// History N is the same however many cores there are. Of every ten, one is also compared with its
+/// twin, and one is mostly about merging.
 #[test]
 #[ignore = "a soak; run it with --ignored --nocapture"]
 fn soak() {
@@ -71,8 +77,9 @@ fn soak() {
     let cores = thread::available_parallelism().map_or(1, usize::from);
     let (counts, broken) = (Mutex::new([0; 4]), Mutex::new(BTreeMap::new()));
     let worker = |first: u32| {
-        let strategies =
-            [strategy::faulty_history().boxed(), strategy::comparable_history().boxed()];
+        let mut strategies = vec![strategy::faulty_history().boxed(); 10];
+        strategies[0] = strategy::comparable_history().boxed();
+        strategies[5] = strategy::landing_history().boxed();
         for nth in (first..cases).step_by(cores) {
             let compares = nth % 10 == 0;
             let check = |history: &History, played: &Played| match compares {
@@ -80,7 +87,7 @@ fn soak() {
                 false => played.check(),
             };
             let mut runner = TestRunner::new(config(nth));
-            let mut tree = strategies[usize::from(compares)].new_tree(&mut runner).unwrap();
+            let mut tree = strategies[nth as usize % 10].new_tree(&mut runner).unwrap();
             let history = tree.current();
             let played = play(&history);
             let (world, gate) = (&played.world, played.world.gate());

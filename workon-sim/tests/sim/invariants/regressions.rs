@@ -168,3 +168,13 @@ fn an_eviction_after_green_ci_gets_a_fix_of_its_own() {
     let played = holds(&History { setting, ..History::of([red, evicted].concat()) });
     assert_eq!(played.world.agent().kinds(), [Implement, FixCi, FixCi, FixCi]);
 }
+
+#[test]
+fn a_flake_in_the_queue_gets_one_more_try_even_if_that_must_wait() {
+    let setting = Setting { mode: Mode::Solo, merges: true, queue: true, ..Setting::default() };
+    let approved = [Do(Approve(Operator), Once), Rest, Do(Evict(Flaky), Lost)];
+    let steps = [&[Rest][..], &approved, &[Do(Object(Operator), Once), Rest], &approved].concat();
+    let played = holds(&History { setting, ..History::of(steps) });
+    let told = played.world.tickets()[0].our_comments().pop().unwrap_or_default();
+    assert!(told.contains("evicted it 2 times"), "{told}");
+}
