@@ -81,7 +81,7 @@ impl Session<'_> {
                 self.item.job.take_if(|job| job.stage == JobStage::Running);
                 self.log(LogKind::Info, format!("ended early: {reason}"));
                 self.item.attention.again();
-                self.save().await?;
+                self.save_at_rest().await?;
                 return Err(Fault::Stopped(reason));
             }
             Err(fault) => return Err(fault),
@@ -92,7 +92,7 @@ impl Session<'_> {
             self.item.last_event = Some(LastEvent { kind, ts });
         }
         self.attend(&report);
-        self.save().await?;
+        self.save_at_rest().await?;
         Ok(report)
     }
 

@@ -233,9 +233,23 @@ impl<'e> Session<'e> {
         keeper.tenure.patiently(|| keeper.renew()).await
     }
 
-    /// Stores the item and what it has logged, if anything changed.
+    /// Stores the item and what it has logged, in the middle of a step.
+    ///
+    /// It is stored as wanting a look, since after a crash no feed would tell again of what it saw.
     pub async fn save(&mut self) -> Result<(), Fault> {
-        if self.stored.as_ref() == Some(&self.item) && self.history == History::default() {
+        if self.is_saved() {
+            return Ok(());
+        }
+        let awaited = self.item.attention.clone();
+        self.item.attention.again();
+        let saved = self.save_at_rest().await;
+        self.item.attention = awaited;
+        saved
+    }
+
+    /// Stores them once the step is over, with what the item now waits for.
+    pub async fn save_at_rest(&mut self) -> Result<(), Fault> {
+        if self.is_saved() {
             return Ok(());
         }
         let Self { keeper, item, control, history, .. } = &*self;
@@ -254,6 +268,10 @@ impl<'e> Session<'e> {
         }
         self.stored = Some(self.item.clone());
         Ok(())
+    }
+
+    fn is_saved(&self) -> bool {
+        self.stored.as_ref() == Some(&self.item) && self.history == History::default()
     }
 
     pub fn is_stored(&self) -> bool {

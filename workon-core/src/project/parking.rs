@@ -38,7 +38,7 @@ impl Session<'_> {
             result => result?,
         };
         self.item.parking = Some(Parked { from, done: true });
-        self.save().await
+        self.save_at_rest().await
     }
 
     async fn move_aside(&mut self) -> Result<Option<StateId>, Fault> {

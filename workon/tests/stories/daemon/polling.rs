@@ -2,8 +2,10 @@
 
 use async_trait::async_trait;
 use proptest::{prelude::*, test_runner::RngSeed};
-use workon::event::Event;
-use workon_sim::history::{self, History, Played, strategy};
+use workon::{event::Event, policy::Mode};
+use workon_sim::history::{
+    self, Deed, Delivery, History, Played, Reviewer, Setting, Step, strategy,
+};
 
 use super::*;
 
@@ -45,6 +47,24 @@ fn play(history: &History, webhooks: bool) -> Played {
     }))
 }
 
+/// What the last look saw is stored before its writes, and no feed speaks of it a second time.
+#[test]
+fn a_daemon_that_dies_before_any_write_carries_on_unprompted() {
+    let setting = Setting { mode: Mode::Solo, merges: true, ..Setting::default() };
+    let life = [Step::Rest, Step::Do(Deed::Approve(Reviewer::Operator), Delivery::Lost)];
+    let perfect = play(&History { setting, steps: life.to_vec() }, false);
+    assert_eq!(perfect.world.tickets()[0].state(), "Delivered");
+    for port in [Port::Forge, Port::Tracker] {
+        let calls = perfect.world.gate().calls();
+        for nth in 0..calls.iter().filter(|call| call.port == port && call.write).count() {
+            let steps = [&[Step::WriteFault(port, nth, Fault::CrashBefore)][..], &life].concat();
+            let played = play(&History { setting, steps }, false);
+            let result = played.check().and_then(|()| played.end().same_as(&perfect.end()));
+            assert_eq!(result, Ok(()), "{:?}", played.world.gate().struck());
+        }
+    }
+}
+
 fn config() -> ProptestConfig {
     let setting = |name| Some(std::env::var(name).ok()?.trim().parse().expect("a whole number"));
     ProptestConfig {
@@ -64,6 +84,11 @@ proptest! {
         let polled = play(&history, false);
         polled.check()?;
         polled.end().same_as(&play(&history.perfected(), true).end())?;
+    }
+
+    #[test]
+    fn polling_alone_lands_what_is_approved(history in strategy::landing_history()) {
+        play(&history, false).check()?;
     }
 
     #[test]
