@@ -103,22 +103,26 @@ impl<'a> Judge<'a> {
         let objections =
             self.opinions().filter(|(_, it)| it.state == ReviewState::ChangesRequested);
         let objections: Vec<_> = objections.collect();
-        let first_look = record.subject.is_none();
-        // A new store cannot order two things of one second, and takes them as dealt with.
-        let in_this_round = |at: Timestamp| {
-            self.round().is_none_or(|it| at > it.created_at || at == it.created_at && !first_look)
+        // What shares its second with the round came first, unless an earlier look shows otherwise.
+        let in_this_round = |at: Timestamp, is_later: bool| {
+            let round = self.round().map(|it| it.created_at.timestamp());
+            Some(at.timestamp()) > round || Some(at.timestamp()) == round && is_later
         };
 
         let before = record.subject.take();
         let subject = self.subject(before.as_ref(), now);
         let mut lapsed: Vec<_> =
             signs.iter().filter(|it| self.has_lapsed(it, before.as_ref(), &subject)).collect();
+        let has_moved = before.as_ref().is_some_and(|before| before.since != subject.since);
+        // The ticket is not read with every look, so an old go-ahead there can turn up late.
+        let is_later =
+            |sign: &Sign<'_>| if sign.proof == Proof::Time { has_moved } else { before.is_some() };
         record.subject = Some(subject);
         for (author, review) in &objections {
             let (at, is_new) = (review.post.created_at, record.spent.insert(review_id(review)));
             let by_operator = self.is_operator(author);
             let counts = by_operator || review.by_writer && !author.bot;
-            record.objected |= is_new && counts && in_this_round(at);
+            record.objected |= is_new && counts && in_this_round(at, before.is_some());
             let taken_back = |sign: &&Sign<'_>| {
                 let second = sign.at.timestamp();
                 sign.by.is_none() && (second < at.timestamp() || is_new && second == at.timestamp())
@@ -128,7 +132,7 @@ impl<'a> Judge<'a> {
         for sign in lapsed {
             match sign.by {
                 _ if !record.spent.insert(sign.id.clone()) => {}
-                None if in_this_round(sign.at) => {
+                None if in_this_round(sign.at, is_later(sign)) => {
                     record.closed_round = self.round().map(|it| it.id)
                 }
                 None => {}

@@ -12,6 +12,7 @@ use workon_sim::{
         Deed::*,
         Delivery::*,
         History,
+        Nod::OnTicket,
         Place::*,
         Played,
         Reviewer::*,
@@ -177,4 +178,12 @@ fn a_flake_in_the_queue_gets_one_more_try_even_if_that_must_wait() {
     let played = holds(&History { setting, ..History::of(steps) });
     let told = played.world.tickets()[0].our_comments().pop().unwrap_or_default();
     assert!(told.contains("evicted it 2 times"), "{told}");
+}
+
+#[test]
+fn a_go_ahead_that_had_lapsed_does_not_ask_again_in_a_new_store() {
+    let setting = Setting { mode: Mode::Solo, ..Setting::default() };
+    let fixed = [Tick, Do(Remark(Bot, NewThread), Once), Rest];
+    let lapsed = [Do(Rewind, Lost), Do(Nod(OnTicket), Once), DeleteStore];
+    holds(&History { setting, ..History::of([fixed, lapsed].concat()) });
 }
