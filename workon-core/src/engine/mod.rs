@@ -5,6 +5,7 @@ mod details;
 mod dispatch;
 mod escalate;
 mod fleet;
+mod keeper;
 mod observe;
 mod presence;
 mod review;
@@ -17,8 +18,9 @@ use std::{borrow::Cow, fmt, sync::Arc};
 
 pub(crate) use conclude::failure_subject;
 pub use fleet::Membership;
+pub(crate) use keeper::LEASE;
 pub use presence::Presence;
-pub(crate) use session::{Errand, Fault, Handled, LEASE, Session};
+pub(crate) use session::{Errand, Fault, Handled, Session};
 pub use switches::{Refusal, WatchOptions, Watching};
 pub use tick::Look;
 use tokio_util::sync::CancellationToken;

@@ -2,19 +2,20 @@
 //!
 //! Only a session writes, to the store or to a service, and a session exists only with a lease.
 
-use std::{
-    sync::{Arc, Mutex, PoisonError},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use futures::TryFutureExt as _;
 
-use super::{Engine, Look, switches::KILL_SWITCH, tenure::Tenure};
+use super::{
+    Engine, Look,
+    keeper::{HEARTBEAT, Keeper, LEASE},
+    switches::KILL_SWITCH,
+};
 use crate::{
     Timestamp,
     event::{Event, EventType},
     facts::{Snapshot, Ticket},
-    id::{ItemId, Owner},
+    id::Owner,
     item::{Alias, Control, Imported, Item},
     log::{LogEntry, LogKind},
     outcome::{Noop, Outcome, Report, ResultLine},
@@ -24,10 +25,6 @@ use crate::{
     text,
 };
 
-pub(crate) const LEASE: Duration = Duration::from_secs(60);
-const RENEW_EVERY: u32 = 15;
-/// How soon a stop from another process is noticed.
-const HEARTBEAT: Duration = Duration::from_secs(1);
 const LOCK_RETRY: Duration = Duration::from_millis(100);
 
 /// Why a session was opened.
@@ -80,16 +77,6 @@ pub(crate) struct Session<'e> {
     pub(super) stored: Option<Item>,
     pub(crate) history: History,
     keeper: Keeper<'e>,
-}
-
-/// Keeps a session's claims alive, and notices when it must end.
-#[derive(Clone)]
-struct Keeper<'e> {
-    engine: &'e Engine,
-    item: ItemId,
-    lease: Lease,
-    slot: Arc<Mutex<Option<Lease>>>,
-    tenure: Tenure<'e>,
 }
 
 impl Engine {
@@ -161,9 +148,8 @@ impl<'e> Session<'e> {
             }
         };
 
-        let tenure = Tenure::new(engine, asked);
-        let keeper = Keeper { engine, item: id, lease, slot: Arc::default(), tenure };
-        let (stored, control) = match store.get(&keeper.item).await {
+        let keeper = Keeper::new(engine, id.clone(), lease, asked);
+        let (stored, control) = match store.get(&id).await {
             Ok(Some(Record { item, control, .. })) => (Some(item), control),
             Ok(None) => (None, Control::new(engine.policy.owner.clone().unwrap_or(Owner::new("")))),
             Err(error) => {
@@ -197,7 +183,7 @@ impl<'e> Session<'e> {
 
     /// Runs the errand until it ends or must be ended. Dropping it is as safe as a crash.
     async fn run(&mut self) -> Handled {
-        let (keeper, errand) = (self.keeper.clone(), self.errand);
+        let (engine, keeper, errand) = (self.engine, self.keeper.clone(), self.errand);
         let work = async {
             match errand {
                 Errand::Event(event) => self.dispatch(event).await,
@@ -216,7 +202,7 @@ impl<'e> Session<'e> {
             biased;
             fault = keeper.tenure.ends() => Err(fault),
             result = Box::pin(work) => result,
-            () = keeper.engine.shutdown.cancelled() => Err(Fault::Stopped(SHUTTING_DOWN.into())),
+            () = engine.shutdown.cancelled() => Err(Fault::Stopped(SHUTTING_DOWN.into())),
             () = interrupted => Err(Fault::Stopped("it was interrupted".into())),
             fault = keeper.keep(errand.heeds_stops()) => Err(fault),
         }
@@ -321,69 +307,6 @@ const SHUTTING_DOWN: &str = "workon is shutting down";
 
 fn shutting_down(engine: &Engine) -> Option<String> {
     engine.shutdown.is_cancelled().then(|| SHUTTING_DOWN.into())
-}
-
-impl Keeper<'_> {
-    async fn keep(&self, heeds_stops: bool) -> Fault {
-        let mut beats = 0;
-        loop {
-            self.engine.ports.clock.sleep(HEARTBEAT).await;
-            beats += 1;
-            let stop = if heeds_stops { self.check_stop().await } else { Ok(()) };
-            let due = beats % RENEW_EVERY == 0 || self.tenure.wants_renewal();
-            let lease = if due { self.renew().await } else { Ok(()) };
-            match stop.and(lease) {
-                // A store that is busy for a moment is no reason to end a paid-for run.
-                Ok(()) | Err(Fault::Port(_)) => {}
-                Err(fault) => return fault,
-            }
-        }
-    }
-
-    async fn check_stop(&self) -> Result<(), Fault> {
-        let control = self.engine.ports.store.control(&self.item).await?;
-        self.engine
-            .stop_reason(control.as_ref())
-            .await?
-            .map_or(Ok(()), |why| Err(Fault::Stopped(why)))
-    }
-
-    async fn renew(&self) -> Result<(), Fault> {
-        let (store, asked) = (&self.engine.ports.store, self.engine.ports.clock.now());
-        if store.renew(&self.lease, LEASE).await? == Fence::Lost {
-            return Err(Fault::LeaseLost);
-        }
-        self.tenure.extend(asked);
-        let slot = self.slot().clone();
-        if let Some(slot) = slot {
-            // A lost slot means one agent too many for a while, which harms nothing.
-            let _: Fence = store.renew(&slot, LEASE).await?;
-        }
-        Ok(())
-    }
-
-    fn slot(&self) -> std::sync::MutexGuard<'_, Option<Lease>> {
-        self.slot.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    async fn free_slot(&self) {
-        let slot = self.slot().take();
-        if let Some(slot) = slot {
-            self.free(&slot).await;
-        }
-    }
-
-    async fn release(&self) {
-        self.free_slot().await;
-        self.free(&self.lease).await;
-    }
-
-    async fn free(&self, lease: &Lease) {
-        let release = || self.engine.ports.store.release(lease).err_into();
-        if let Err(Fault::Port(error)) = self.tenure.patiently(release).await {
-            tracing::warn!("could not release {}: {error}", lease.name);
-        }
-    }
 }
 
 impl Engine {
