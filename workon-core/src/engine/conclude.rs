@@ -58,7 +58,7 @@ impl Session<'_> {
                 Ok(report)
             }
             Err(Fault::Port(error)) => {
-                let lasting = matches!(error.kind, ErrorKind::NotFound | ErrorKind::Refused);
+                let lasting = error.is_lasting();
                 // An outage or a spent quota is not this item's failure, and nobody's to mend.
                 if self.admitted && !matches!(error.kind, ErrorKind::Limited(_))
                     || tracked && (lasting || error.kind == ErrorKind::Misconfigured)

@@ -68,6 +68,13 @@ impl Session<'_> {
         Some(Outcome::Escalated.because(&block.summary))
     }
 
+    /// Lets go of a block whose cause has gone, if there is one, and logs that.
+    pub fn lift(&mut self, cause: Cause) {
+        if self.item.unblock(cause) {
+            self.log(LogKind::Resume, format!("no longer blocked on {cause}"));
+        }
+    }
+
     /// Sends any message that a failure held back, and lifts the blocks that a person has answered.
     pub async fn hear_answers(&mut self) -> Result<(), Fault> {
         if self.item.blocks.is_empty() {
@@ -116,9 +123,7 @@ impl Session<'_> {
             self.announce("escalation", &key, Some(cause), &block.summary).await?;
             match self.tell(key, block.unsent.take().unwrap_or_default()).await {
                 // With nowhere to say it, `status` and the log must do.
-                Err(Fault::Port(error))
-                    if matches!(error.kind, ErrorKind::NotFound | ErrorKind::Refused) =>
-                {
+                Err(Fault::Port(error)) if error.is_lasting() => {
                     self.log(LogKind::Error, format!("could not tell anyone: {error}"));
                 }
                 result => result?,

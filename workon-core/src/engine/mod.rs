@@ -21,6 +21,7 @@ pub use fleet::Membership;
 pub(crate) use keeper::LEASE;
 pub use presence::Presence;
 pub(crate) use session::{Errand, Fault, Handled, Session};
+pub(crate) use switches::KILLED;
 pub use switches::{Refusal, WatchOptions, Watching};
 pub use tick::Look;
 use tokio_util::sync::CancellationToken;

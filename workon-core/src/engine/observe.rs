@@ -11,7 +11,6 @@ use crate::{
     handlers::ci::overdue_subject,
     id::{Digest, PrRef, RepoSlug, TicketId, TicketKey},
     item::{Alias, Cause, Glance, Watermark},
-    log::LogKind,
     policy::RepoPolicy,
     ports::{PortError, PortResult},
     rules::{
@@ -253,9 +252,7 @@ impl Session<'_> {
         for (cause, _) in gone.into_iter().filter(|(_, gone)| *gone) {
             // An answer about a problem that has gone must not steer the agent on another.
             self.item.guidance.remove(&cause);
-            if self.item.unblock(cause) {
-                self.log(LogKind::Resume, format!("no longer blocked on {cause}"));
-            }
+            self.lift(cause);
         }
         let idle = scene.feedback.is_empty() && conflicts == Some(false) && green;
         if idle && self.item.job.is_none() {

@@ -11,7 +11,7 @@ use crate::{
     item::{Cause, Note},
     log::LogKind,
     policy::Mode,
-    ports::{ErrorKind, PortError, PortResult},
+    ports::{PortError, PortResult},
     rules::{
         approval::Approvals,
         ci::{self, CiVerdict},
@@ -42,8 +42,8 @@ impl Session<'_> {
             self.log(LogKind::Info, format!("the stage is now {stage}"));
         }
         let mergeable = self.item.review().is_some_and(|it| it.may_merge(&snapshot.pr, policy));
-        if (!mergeable || snapshot.pr.queued) && self.item.unblock(Cause::Merge) {
-            self.log(LogKind::Resume, format!("no longer blocked on {}", Cause::Merge));
+        if !mergeable || snapshot.pr.queued {
+            self.lift(Cause::Merge);
         }
         approvals
     }
@@ -142,8 +142,7 @@ impl Session<'_> {
             Some(group) => unless_absent(self.ports.ci.checks(&snapshot.repo.slug, group).await)?,
             None => None,
         };
-        let counted = checks.iter().flat_map(|checks| ci::counted(checks, &self.policy.ci));
-        let mut failed: Vec<_> = counted.filter(|check| ci::is_red(check)).cloned().collect();
+        let mut failed = checks.map(|it| ci::failed(&it, &self.policy.ci)).unwrap_or_default();
         if failed.is_empty() {
             // No check is to blame, so the queue gave up for its own reasons, which may pass.
             failed.push(Check {
@@ -171,7 +170,7 @@ impl Session<'_> {
 /// `None` for a commit that is gone, or that has no history in common with the others.
 fn unless_absent<T>(result: PortResult<T>) -> PortResult<Option<T>> {
     match result {
-        Err(error) if matches!(error.kind, ErrorKind::NotFound | ErrorKind::Refused) => Ok(None),
+        Err(error) if error.is_lasting() => Ok(None),
         result => result.map(Some),
     }
 }

@@ -9,7 +9,7 @@ use futures::TryFutureExt as _;
 use super::{
     Engine, Look,
     keeper::{HEARTBEAT, Keeper, LEASE},
-    switches::KILL_SWITCH,
+    switches::KILLED,
 };
 use crate::{
     Timestamp,
@@ -110,8 +110,8 @@ impl Engine {
         &self,
         control: Option<&Control>,
     ) -> PortResult<Option<String>> {
-        if self.ports.store.value(KILL_SWITCH).await?.is_some() {
-            return Ok(Some("all of workon is stopped; `workon resume` carries on".into()));
+        if self.is_killed().await? {
+            return Ok(Some(KILLED.into()));
         }
         let stopped = control.and_then(|control| control.stopped.as_ref());
         Ok(stopped.map(|reason| format!("{reason}; `workon resume` carries on")))

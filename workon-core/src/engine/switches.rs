@@ -15,7 +15,9 @@ use crate::{
     target::Target,
 };
 
-pub(crate) const KILL_SWITCH: &str = "kill-switch";
+const KILL_SWITCH: &str = "kill-switch";
+/// Why nothing is done while the kill switch is on.
+pub(crate) const KILLED: &str = "all of workon is stopped; `workon resume` carries on";
 const PAGE: usize = 500;
 
 /// Why an operator's request was not carried out. Nothing has changed.

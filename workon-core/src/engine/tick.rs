@@ -122,11 +122,9 @@ impl Session<'_> {
         let snapshot = match self.look_again().await {
             // This owner's credential says nothing about whether the other's item is well.
             Err(Fault::Port(error)) if !mine => {
-                return Ok(self.leave_untouched(match error.kind {
-                    ErrorKind::Transient | ErrorKind::Limited(_) => {
-                        Outcome::PreCheckError.because(error.message)
-                    }
-                    _ => not_mine,
+                return Ok(self.leave_untouched(match error.is_outage() {
+                    true => Outcome::PreCheckError.because(error.message),
+                    false => not_mine,
                 }));
             }
             result => result?,

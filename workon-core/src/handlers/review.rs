@@ -11,7 +11,6 @@ use crate::{
     log::LogKind,
     outcome::Outcome,
     policy::{Credentials, Mode},
-    ports::ErrorKind,
     rules::{approval::Approvals, bots::COPILOT, engagement, posts::same_account, review},
     text,
     write::{Write, key},
@@ -120,7 +119,7 @@ async fn request(s: &mut Session<'_>, snapshot: &Snapshot, who: &Reviewer) -> Re
     }
     s.guard().await?;
     match s.ports.forge.request_review(&snapshot.pr_ref(), who).await {
-        Err(error) if matches!(error.kind, ErrorKind::Refused | ErrorKind::NotFound) => {
+        Err(error) if error.is_lasting() => {
             s.log(LogKind::Error, format!("could not ask {} for a review: {error}", who.name()));
             Ok(false)
         }

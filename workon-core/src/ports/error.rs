@@ -55,4 +55,14 @@ impl PortError {
     pub fn misconfigured(message: impl Into<String>) -> Self {
         Self { kind: ErrorKind::Misconfigured, message: message.into() }
     }
+
+    /// Whether time alone may mend it.
+    pub(crate) fn is_outage(&self) -> bool {
+        matches!(self.kind, ErrorKind::Transient | ErrorKind::Limited(_))
+    }
+
+    /// Whether it is the service's answer to this very request, and would be again.
+    pub(crate) fn is_lasting(&self) -> bool {
+        matches!(self.kind, ErrorKind::NotFound | ErrorKind::Refused)
+    }
 }

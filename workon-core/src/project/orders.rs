@@ -11,7 +11,7 @@ use crate::{
     log::{LogEntry, LogKind},
     notice::Notice,
     outcome::{Noop, Outcome},
-    ports::{ErrorKind, Fence, Lease, PortResult, Progress, Wanted},
+    ports::{Fence, Lease, PortResult, Progress, Wanted},
     text,
     write::key,
 };
@@ -131,7 +131,7 @@ impl Engine {
             let key = key::notice("project", &[what.as_str()]);
             match self.ports().tracker.comment(ticket, &key, &format!("{message}.")).await {
                 // With nowhere to say it, the log must do.
-                Err(error) if matches!(error.kind, ErrorKind::NotFound | ErrorKind::Refused) => {}
+                Err(error) if error.is_lasting() => {}
                 result => result?,
             }
         }

@@ -7,7 +7,7 @@ use crate::{
     facts::{Role, Ticket},
     id::StateId,
     log::LogKind,
-    ports::{ErrorKind, TicketUpdate},
+    ports::TicketUpdate,
     write::Write,
 };
 
@@ -29,9 +29,7 @@ impl Session<'_> {
             return Ok(());
         }
         let from = match self.move_aside().await {
-            Err(Fault::Port(error))
-                if matches!(error.kind, ErrorKind::NotFound | ErrorKind::Refused) =>
-            {
+            Err(Fault::Port(error)) if error.is_lasting() => {
                 self.log(LogKind::Error, format!("could not park the ticket: {error}"));
                 None
             }

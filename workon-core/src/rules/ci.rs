@@ -153,6 +153,11 @@ fn is_own(check: &Check, checks: &Checks, policy: &CiPolicy) -> bool {
     check.run().is_some_and(|run| Some(&*run.workflow) == own_workflow(checks, policy))
 }
 
+/// The checks that count and are red.
+pub(crate) fn failed(checks: &Checks, policy: &CiPolicy) -> Vec<Check> {
+    counted(checks, policy).into_iter().filter(|check| is_red(check)).cloned().collect()
+}
+
 /// Whether a commit before the head is known to have had checks that count.
 pub(crate) fn ran_earlier(Snapshot { pr, checks, .. }: &Snapshot, policy: &CiPolicy) -> bool {
     // A rollup cannot say whether its checks were ignored, or skipped as this head's are.

@@ -5,9 +5,10 @@ use std::time::Duration;
 use super::{
     Outcome, Reason, Refused, Source, Verdict, Waits,
     judge::{Judgement, Question},
-    register::{KILLED, check_timeout, digits, has_commit, not_the_head},
+    register::{check_timeout, digits, has_commit, not_the_head},
 };
 use crate::{
+    engine::KILLED,
     facts::{PrState, Snapshot},
     id::PrRef,
     ports::{ErrorKind, PortResult},
@@ -47,7 +48,7 @@ impl Waits {
                     has_read = true;
                 }
                 Err(error) => match error.kind {
-                    ErrorKind::Transient | ErrorKind::Limited(_) if now >= deadline => {
+                    _ if error.is_outage() && now >= deadline => {
                         return Ok(Verdict::from(Outcome::Expired).because(Reason::Unreadable));
                     }
                     ErrorKind::Transient => {}

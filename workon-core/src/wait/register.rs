@@ -11,16 +11,16 @@ use super::{
 };
 use crate::{
     Timestamp,
+    engine::KILLED,
     facts::Snapshot,
     id::{Digest, Owner, PrRef, Sha},
-    ports::{ErrorKind, PortError, PortResult},
+    ports::{PortError, PortResult},
     text,
 };
 
 /// The pauses, in seconds, that a push gets to show.
 const PUSH_LAG: [u64; 3] = [1, 1, 2];
 const MAX_RACES: u64 = 100;
-pub(super) const KILLED: &str = "all of workon is stopped; `workon resume` carries on";
 
 /// A wait to register.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -122,10 +122,7 @@ impl Waits {
 
     pub(super) fn refusal(&self, error: PortError) -> Refused {
         let message = self.engine.redact(&error.message).into_owned();
-        match error.kind {
-            ErrorKind::NotFound | ErrorKind::Refused => Refused::Validation(message),
-            _ => Refused::Registry(message),
-        }
+        if error.is_lasting() { Refused::Validation(message) } else { Refused::Registry(message) }
     }
 
     /// The route to use, once it is sure that a daemon will deliver to it.

@@ -15,7 +15,7 @@ use crate::{
     Timestamp,
     facts::{Signal, Snapshot},
     id::Owner,
-    ports::{ErrorKind, PortError, PortResult, Revision},
+    ports::{PortResult, Revision},
     rules::ci,
 };
 
@@ -143,7 +143,7 @@ impl Waits {
         let State::Waiting(seen) = state else { return Ok(true) };
         let snapshot = match self.engine.ports().forge.snapshot(pr).await {
             Ok(snapshot) => snapshot,
-            Err(error) if now < question.deadline || is_outage(&error) => return Err(error),
+            Err(error) if now < question.deadline || error.is_outage() => return Err(error),
             Err(_) => return Ok(self.change(id, |wait| wait.unreadable(now)).await?.is_some()),
         };
         // Judged as of before the read, so that a slow answer lets no timer pass unseen.
@@ -175,11 +175,10 @@ impl Waits {
         let Some(group) = group.filter(|_| dropped) else { return Ok(judgement) };
         match self.engine.ports().ci.checks(&snapshot.repo.slug, group).await {
             Ok(checks) => {
-                let failed = ci::counted(&checks, policy).into_iter().filter(|it| ci::is_red(it));
-                let verdict = red(Outcome::Evicted, &failed.cloned().collect::<Vec<_>>(), vec![]);
+                let verdict = red(Outcome::Evicted, &ci::failed(&checks, policy), vec![]);
                 Ok(Judgement::Over(verdict.because(Reason::Dropped)))
             }
-            Err(error) if is_outage(&error) => Err(error),
+            Err(error) if error.is_outage() => Err(error),
             // The merge group may be gone, and the eviction stands.
             Err(_) => Ok(judgement),
         }
@@ -210,8 +209,4 @@ impl Waits {
         let Some(stored) = self.find(id).await? else { return Ok(false) };
         Ok(!self.replace(Some(&stored), None).await?)
     }
-}
-
-fn is_outage(error: &PortError) -> bool {
-    matches!(error.kind, ErrorKind::Transient | ErrorKind::Limited(_))
 }
