@@ -51,10 +51,12 @@ impl Session<'_> {
     /// Has git check the base merges that the store does not know: anyone can type a trailer.
     pub(super) async fn verify_merges(&mut self, snapshot: &Snapshot) -> Result<(), Fault> {
         let (pr, policy) = (&snapshot.pr, &self.policy.review);
+        if pr.from_fork || policy.mode == Mode::Bots && policy.merge.is_none() {
+            return Ok(());
+        }
         let approved =
             snapshot.conversation.reviews.iter().any(|it| it.state == ReviewState::Approved);
-        let at_stake = approved || !engagement::all(snapshot, &policy.marker).is_empty();
-        if !at_stake || pr.from_fork || policy.mode == Mode::Bots && policy.merge.is_none() {
+        if !approved && engagement::all(snapshot, &policy.marker).is_empty() {
             return Ok(());
         }
         while let Some((merge, from)) = self.unverified_merge(snapshot) {
@@ -88,13 +90,16 @@ impl Session<'_> {
         ci: &CiVerdict,
     ) -> Result<Vec<Open>, Fault> {
         let pr = &snapshot.pr;
-        let checks = ci::counted(&snapshot.checks, &self.policy.ci);
-        let checks: BTreeMap<_, _> = checks.iter().filter_map(|it| Some((it.id()?, *it))).collect();
-        let wanted = self.policy.review.mode != Mode::Bots && !pr.from_fork && !checks.is_empty();
+        let wanted = self.policy.review.mode != Mode::Bots && !pr.from_fork;
         let ready = snapshot.checks.sha == pr.head && !ci.is_running();
         let Some(record) = self.item.pr.as_ref().filter(|_| wanted && ready) else {
             return Ok(Vec::new());
         };
+        let checks = ci::counted(&snapshot.checks, &self.policy.ci);
+        let checks: BTreeMap<_, _> = checks.iter().filter_map(|it| Some((it.id()?, *it))).collect();
+        if checks.is_empty() {
+            return Ok(Vec::new());
+        }
         let is_open = |note: &Note| !record.watermark.has(note.key);
         let attempts = checks.iter().map(|(id, check)| format!("{id} {:?}", check.completed_at));
         let read_for = Digest::of(attempts.chain([format!("{} {}", pr.head, pr.base)]));

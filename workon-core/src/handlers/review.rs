@@ -90,7 +90,7 @@ async fn ask_people(
     begin_review(s).await?;
 
     if engage {
-        let key = engagement::next_key(snapshot, &policy.marker);
+        let key = engagement::next_key(snapshot, round);
         if shared && s.item.ticket.is_some() {
             let (key, text) = (key::engaged(snapshot, round), text::review::on_ticket(pr, policy));
             s.write(&Write::TicketComment { key, text }).await?;

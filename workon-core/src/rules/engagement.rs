@@ -43,8 +43,8 @@ pub(crate) fn all<'a>(snapshot: &'a Snapshot, marker: &str) -> Vec<Engagement<'a
 }
 
 /// The key of the next engagement comment. The one before it tells one round from the next.
-pub(crate) fn next_key(snapshot: &Snapshot, marker: &str) -> WriteKey {
-    let previous = all(snapshot, marker).last().map_or(0, |it| it.post.id.0);
+pub(crate) fn next_key(snapshot: &Snapshot, previous: Option<&Post>) -> WriteKey {
+    let previous = previous.map_or(0, |it| it.id.0);
     WriteKey::new(format!("{ENGAGE} {} {} {previous}", snapshot.pr.head, base(snapshot)))
 }
 

@@ -57,7 +57,7 @@ pub(crate) fn follow(item: &mut Item, sight: Sight<'_>) -> Approvals {
     }
     record.awaiting = awaited(&record, &approvals, sight);
     record.wants_go_ahead = policy.mode != Mode::Bots && round.is_some() && !approvals.operator;
-    item.pr.iter_mut().for_each(|pr| pr.review = record.clone());
+    item.edit_review(|review| *review = record);
     approvals
 }
 
