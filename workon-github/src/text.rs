@@ -1,7 +1,6 @@
 //! What GitHub makes of text.
 
 use workon_core::{
-    facts::Repo,
     id::{FeedbackKey, FeedbackKind},
     ports::{ForgeDialect, LogMarks},
 };
@@ -21,7 +20,7 @@ pub fn dialect() -> ForgeDialect {
     ];
     ForgeDialect::builder()
         .link_to(link_to)
-        .no_reply(no_reply)
+        .no_reply(|repo, login| Some(repo.no_reply(login)))
         .pr_templates(templates)
         .log(log.build())
         .build()
@@ -33,10 +32,4 @@ fn link_to(FeedbackKey { kind, id }: FeedbackKey) -> Option<String> {
         FeedbackKind::Body => Some(format!("#pullrequestreview-{id}")),
         _ => None,
     }
-}
-
-fn no_reply(repo: &Repo, login: &str) -> Option<String> {
-    let url = url::Url::parse(&repo.clone_url).ok();
-    let host = url.as_ref().and_then(url::Url::domain).unwrap_or("github.com");
-    Some(format!("{login}@users.noreply.{host}"))
 }

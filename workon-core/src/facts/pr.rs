@@ -54,6 +54,15 @@ pub struct Repo {
     pub default_branch: Branch,
 }
 
+impl Repo {
+    /// A private address for a login, on this server. On any other, the login may be a stranger's.
+    pub fn no_reply(&self, login: &str) -> String {
+        let url = url::Url::parse(&self.clone_url).ok();
+        let host = url.as_ref().and_then(url::Url::host_str).unwrap_or("localhost");
+        format!("{login}@users.noreply.{host}")
+    }
+}
+
 /// A pull request.
 #[derive(Clone, Debug, PartialEq, bon::Builder)]
 #[non_exhaustive]
@@ -226,4 +235,22 @@ pub struct FileStat {
     pub insertions: u64,
     /// Lines removed. 0 for a binary file.
     pub deletions: u64,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_accounts_address_names_no_other_server() {
+        for (clone_url, expected) in [
+            ("https://forge.test/acme/shop.git", "robot@users.noreply.forge.test"),
+            ("https://git.test:3000/acme/shop.git", "robot@users.noreply.git.test"),
+            ("http://127.0.0.1:3000/acme/shop.git", "robot@users.noreply.127.0.0.1"),
+            ("/srv/git/shop.git", "robot@users.noreply.localhost"),
+        ] {
+            let repo = Repo { clone_url: clone_url.into(), ..crate::fixture::snapshot().repo };
+            assert_eq!(repo.no_reply("robot"), expected);
+        }
+    }
 }

@@ -67,9 +67,7 @@ impl<'a> Committer<'a> {
 
         let login = format!("{}{}", account.login, if account.bot { "[bot]" } else { "" });
         let mut identity = Vec::new();
-        for (variable, role, part, fallback) in
-            parts(&login, &noreply(&login, &clone.repo.clone_url))
-        {
+        for (variable, role, part, fallback) in parts(&login, &clone.repo.no_reply(&login)) {
             let known = exported(&variable)
                 || set(&format!("{role}.{part}"))
                 || set(&format!("user.{part}"))
@@ -176,13 +174,6 @@ fn parts(
     })
 }
 
-/// An address on the repository's own server. On any other, the login may be a stranger's.
-fn noreply(login: &str, clone_url: &str) -> String {
-    let url = url::Url::parse(clone_url).ok();
-    let host = url.as_ref().and_then(url::Url::host_str).unwrap_or("localhost");
-    format!("{login}@users.noreply.{host}")
-}
-
 /// The message with those of the trailers that it lacks, all in one closing block.
 pub(super) fn with_trailers(message: &str, trailers: &[String]) -> String {
     let mut message = message.trim().replace("\r\n", "\n");
@@ -205,18 +196,6 @@ pub(super) fn with_trailers(message: &str, trailers: &[String]) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn an_accounts_address_names_no_other_server() {
-        for (clone_url, expected) in [
-            ("https://github.com/acme/shop.git", "robot@users.noreply.github.com"),
-            ("https://git.test:3000/acme/shop.git", "robot@users.noreply.git.test"),
-            ("http://127.0.0.1:3000/acme/shop.git", "robot@users.noreply.127.0.0.1"),
-            ("/srv/git/shop.git", "robot@users.noreply.localhost"),
-        ] {
-            assert_eq!(noreply("robot", clone_url), expected);
-        }
-    }
 
     #[test]
     fn trailers_end_up_once_in_the_last_paragraph() {
