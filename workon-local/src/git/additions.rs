@@ -14,14 +14,13 @@ use super::{
     clone::{BareClone, lines},
     files,
     large_files::POINTER_LIMIT,
-    process::{fields, object_id},
+    process::{SUBMODULE, fields, object_id},
 };
 
 /// The largest file that is read, and how much is read in all. Smaller files come first.
 const MOST_PER_FILE: u64 = 50_000_000;
 const MOST_IN_ALL: u64 = 256 << 20;
 
-const NESTED: &str = "160000";
 const ABSENT: &str = "000000";
 
 /// One path that a commit has otherwise than each of its parents.
@@ -106,11 +105,11 @@ fn parse(raw: &[u8]) -> PortResult<Vec<Entry>> {
         // A sample that is filled in under another name, as `.env.example` is, is a new file.
         let is_remade = *status != "R100"
             && from.is_some_and(|from| from.rsplit('/').next() != path.rsplit('/').next());
-        let nested = *mode == NESTED;
-        if *mode == ABSENT || (nested && old_modes.contains(&NESTED)) {
+        let nested = *mode == SUBMODULE;
+        if *mode == ABSENT || (nested && old_modes.contains(&SUBMODULE)) {
             continue;
         }
-        let old = old_modes.iter().zip(old_ids).filter(|(it, _)| ![ABSENT, NESTED].contains(it));
+        let old = old_modes.iter().zip(old_ids).filter(|(it, _)| ![ABSENT, SUBMODULE].contains(it));
         entries.push(Entry {
             path,
             nested,

@@ -10,7 +10,7 @@ use workon_core::{
 use super::{
     clone::BareClone,
     history::unrelated,
-    process::{fields, object_id, words_and_path},
+    process::{SUBMODULE, fields, object_id, words_and_path},
 };
 
 /// A merge that has touched no file yet.
@@ -83,7 +83,7 @@ impl BareClone<'_> {
 fn kind(sides: Sides, binary: bool) -> ConflictKind {
     match sides {
         [None, _] | [_, None] => ConflictKind::Deleted,
-        [Some(["160000", _]), _] | [_, Some(["160000", _])] => ConflictKind::Submodule,
+        [Some([SUBMODULE, _]), _] | [_, Some([SUBMODULE, _])] => ConflictKind::Submodule,
         [Some(["120000", _]), _] | [_, Some(["120000", _])] => ConflictKind::Binary,
         // With equal content only the modes differ, which leaves no markers either.
         [Some([_, ours]), Some([_, theirs])] if binary || ours == theirs => ConflictKind::Binary,

@@ -25,6 +25,8 @@ use super::{
     lock::Lock,
 };
 
+/// The mode of a submodule's entry, in a tree or in the index.
+pub(super) const SUBMODULE: &str = "160000";
 const OLDEST: (u32, u32) = (2, 39);
 const MAX_OUTPUT: u64 = 1 << 30;
 const MAX_REASON_CHARS: usize = 2000;

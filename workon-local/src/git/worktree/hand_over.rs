@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use workon_core::{id::Branch, ports::PortResult};
 
 use super::Worktree;
-use crate::git::{files, process::fields};
+use crate::git::files;
 
 impl Worktree<'_> {
     pub async fn hand_over(&self, branch: &Branch) -> PortResult<()> {
@@ -16,11 +16,9 @@ impl Worktree<'_> {
             .await?;
 
         // git enters a nested repository to see if it has changed, and obeys its config there.
-        let index = self.git("ls-files --stage -z").run().await?;
-        let links = fields(&index).filter(|entry| entry.starts_with(b"160000"));
-        let links = links.filter_map(|entry| entry.splitn(2, |byte| *byte == b'\t').nth(1));
+        let submodules = self.submodule_paths().await?;
         let nested = survey.repositories.iter().chain(&state.byproducts.repositories);
-        let folders = links.chain(nested.map(Vec::as_slice)).map(|path| self.file(path));
+        let folders = submodules.iter().chain(nested).map(|path| self.file(path));
         let inside = folders.filter(|it| it.canonicalize().ok() == self.resolved(it));
         for git in inside.map(|folder| folder.join(".git")).collect::<Vec<_>>() {
             if files::exists(&git) {

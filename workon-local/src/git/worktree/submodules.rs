@@ -13,13 +13,11 @@ use super::{Worktree, do_without};
 use crate::git::{
     authoring::Committer,
     files::{self, At},
-    process::{fields, object_id, words_and_path},
+    process::{SUBMODULE, fields, object_id, words_and_path},
     remote::Remote,
 };
 
 const MAX_SUBMODULES: usize = 100;
-/// The mode of a submodule's entry in a tree.
-const LINK: &str = "160000";
 /// In a submodule that workon made, this holds the commit.
 const MADE: &str = ".git/workon";
 
@@ -64,10 +62,10 @@ impl Worktree<'_> {
         let written =
             |file: &Path| file.symlink_metadata().ok().map(|it| (it.ctime(), it.ctime_nsec()));
 
-        let (entries, mut edited) = (self.git("ls-files -z --stage").run().await?, Vec::new());
-        let links =
-            fields(&entries).filter_map(words_and_path).filter(|([mode, ..], _)| *mode == LINK);
-        for ([_, _, _], path) in links.filter(|(_, path)| self.is_own_folder(&self.file(path))) {
+        let (paths, mut edited) = (self.submodule_paths().await?, Vec::new());
+        for path in
+            paths.iter().map(Vec::as_slice).filter(|path| self.is_own_folder(&self.file(path)))
+        {
             let folder = self.file(path);
             let since = Some(since).max(written(&folder.join(MADE)));
             let list = apart("ls-files -z --others --exclude-standard");
@@ -101,8 +99,19 @@ impl Worktree<'_> {
         let listing =
             self.clone.git("ls-tree -z").args([tree.as_str(), "--", path]).output().await?;
         let mut entries = fields(&listing.stdout).filter_map(words_and_path);
-        let entry = entries.find(|([mode, ..], name)| *mode == LINK && *name == path.as_bytes());
+        let entry =
+            entries.find(|([mode, ..], name)| *mode == SUBMODULE && *name == path.as_bytes());
         entry.map(|([.., id], _)| object_id(id.as_bytes())).transpose()
+    }
+
+    /// Where the index has submodules.
+    pub(super) async fn submodule_paths(&self) -> PortResult<Vec<Vec<u8>>> {
+        let index = self.git("ls-files -z --stage").run().await?;
+        let entries = fields(&index).filter_map(words_and_path);
+        Ok(entries
+            .filter(|([mode, ..], _)| *mode == SUBMODULE)
+            .map(|(_, path)| path.into())
+            .collect())
     }
 
     /// Whether the folder is empty, or workon's own checkout of another commit.
