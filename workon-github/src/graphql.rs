@@ -146,8 +146,12 @@ impl Api<'_> {
             }
             let answered_at = response.date().unwrap_or_else(|| shared.client.service_time());
             let asked_at = answered_at - (clock.now() - sent);
-            let mut envelope: Envelope = self.success(response)?.json()?;
+            let response = self.success(response)?;
+            if let Some(data) = response.flawless() {
+                return Ok(Some(Answer { data, asked_at, answered_at }));
+            }
 
+            let mut envelope: Envelope = response.json()?;
             let Envelope { data, errors } = &mut envelope;
             let refused = parts
                 .iter()

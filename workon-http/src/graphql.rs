@@ -62,6 +62,19 @@ impl GraphQlError {
 }
 
 impl Response {
+    /// The data of a GraphQL answer, if it has no errors and is of this type. Most are.
+    ///
+    /// It builds no [`Value`], which is most of the cost of an [`Envelope`].
+    pub fn flawless<T: DeserializeOwned>(&self) -> Option<T> {
+        #[derive(Deserialize)]
+        struct Flawless<T> {
+            data: T,
+            #[serde(rename = "errors")]
+            _none: Option<[(); 0]>,
+        }
+        serde_json::from_slice(&self.body).ok().map(|body: Flawless<T>| body.data)
+    }
+
     /// The GraphQL errors in the body, without building its data. None if it is not an envelope.
     pub fn graphql_errors(&self) -> Vec<GraphQlError> {
         #[derive(Deserialize)]

@@ -351,6 +351,23 @@ async fn an_envelope_holds_data_and_errors_together() {
     assert!(error.message.contains("`a[1]`") && !error.message.contains("sesame"), "{error}");
 }
 
+#[tokio::test]
+async fn only_an_answer_with_no_error_is_flawless() {
+    for (body, expected) in [
+        (r#"{"data":[1,null]}"#, Some(vec![Some(1), None])),
+        (r#"{"errors":[],"data":[1]}"#, Some(vec![Some(1)])),
+        (r#"{"data":[1],"errors":null}"#, Some(vec![Some(1)])),
+        (r#"{"data":[1,null],"errors":[{"message":"no"}]}"#, None),
+        (r#"{"data":[1,null],"errors":"no"}"#, None),
+        (r#"{"data":null}"#, None),
+        (r#"{"data":[1]"#, None),
+    ] {
+        let server = Server::start([answer(200, &[], body)]).await;
+        let response = client(Settings::default()).0.send(&server.request(Access::Read)).await;
+        assert_eq!(response.unwrap().flawless::<Vec<Option<u8>>>(), expected, "{body}");
+    }
+}
+
 #[test]
 fn a_credential_goes_only_over_https_or_to_loopback() {
     for (url, allowed) in [
