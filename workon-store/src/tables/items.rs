@@ -32,12 +32,17 @@ macro_rules! records {
 pub(crate) const GET: &str = records!("WHERE items.id = $1");
 pub(crate) const FIND: &str = records!("JOIN aliases ON aliases.item = items.id WHERE alias = $1");
 pub(super) const CHANGED: &str = records!("WHERE revision > $1 ORDER BY revision LIMIT $2");
-/// Each part reads `controls_by_finish` or one end of `controls_by_revision`, and never what is left out.
+/// Each part reads `controls_by_finish` or one end of `controls_by_revision`, and never what is left out
+/// or what another page has of the unfinished items.
 /// For a plain `UNION`, `max` or `ORDER BY revision`, SQLite would go through all of the second.
 pub(super) const CHANGED_LATELY: &str = records!(
     "WHERE revision IN (
         SELECT DISTINCT revision + 0 FROM (
-            SELECT revision FROM controls WHERE finished_s > $3
+            SELECT revision FROM (
+                SELECT revision FROM controls WHERE finished_s = 9223372036854775807 AND revision > $1
+                ORDER BY revision LIMIT $2
+            ) AS unfinished
+            UNION ALL SELECT revision FROM controls WHERE finished_s > $3 AND finished_s < 9223372036854775807
             UNION ALL SELECT revision FROM (
                 SELECT revision FROM controls WHERE finished_s <= $3 ORDER BY finished_s DESC LIMIT $4
             ) AS recent
