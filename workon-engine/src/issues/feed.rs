@@ -81,7 +81,10 @@ impl TrackerFeed for IssueTracker {
         let policy = self.policy();
         let listed = policy.repos.iter().filter(|it| it.issues && intake.is_some());
         let listed = stream::iter(Vec::from_iter(listed.map(|it| it.slug.clone())));
-        let learn = async |slug| self.unless_missing(&slug, self.learn(&slug)).await;
+        let learn = async |slug| match self.id_of(&slug) {
+            None => self.unless_missing(&slug, self.learn(&slug)).await,
+            known => Ok(known),
+        };
         let taken_in: Vec<_> = listed.map(learn).buffered(AT_ONCE).try_collect().await?;
         let taken_in: BTreeSet<_> = taken_in.into_iter().flatten().collect();
         // Without these polls' changes, nothing would say that a listing is out of date.
@@ -89,7 +92,7 @@ impl TrackerFeed for IssueTracker {
             cursor.is_some() && taken_in.contains(id) && it.label == policy.intake_label
         });
 
-        let places: BTreeMap<RepoId, Place> =
+        let mut places: BTreeMap<RepoId, Place> =
             cursor.and_then(|it| serde_json::from_str(&it.0).ok()).unwrap_or_default();
         let mut by_age = Vec::from_iter(places.iter().map(|(id, it)| (it.read_at, id)));
         by_age.sort_unstable();
@@ -112,7 +115,9 @@ impl TrackerFeed for IssueTracker {
         let lists: Vec<_> =
             stream::iter(taken_in).map(list).buffered(AT_ONCE).try_collect().await?;
         let candidates = lists.into_iter().flatten().flatten().collect();
-        let (mut changed, mut places) = (Vec::new(), BTreeMap::new());
+        // A repository that was not found keeps its place, for when it is back.
+        let mut changed = Vec::new();
+        places.retain(|id, _| locked(&self.names).contains_key(id));
         for (id, Polled { updated, read_at, cursor: next, .. }) in polled {
             let news = updated.iter().filter(|_| cursor.is_some());
             changed.extend(

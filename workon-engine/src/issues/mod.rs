@@ -83,10 +83,14 @@ impl IssueTracker {
         locked(&self.policy).clone()
     }
 
+    fn id_of(&self, slug: &RepoSlug) -> Option<RepoId> {
+        locked(&self.names).iter().find(|(_, name)| *name == slug).map(|(id, _)| id.clone())
+    }
+
     /// The id of a repository in the config, whose name there is then the one that it goes by.
     async fn learn(&self, slug: &RepoSlug) -> PortResult<RepoId> {
-        if let Some((id, _)) = locked(&self.names).iter().find(|(_, name)| *name == slug) {
-            return Ok(id.clone());
+        if let Some(id) = self.id_of(slug) {
+            return Ok(id);
         }
         let (_, repo) = self.forge.repo(slug).await?;
         locked(&self.names).insert(repo.id.clone(), slug.clone());

@@ -40,6 +40,8 @@ pub(crate) struct RepoState {
     pub we_bypass: bool,
     /// Whether the in-memory forge keeps its opinion on conflicts to itself.
     pub hides_conflicts: bool,
+    /// Until when workon's account cannot see it.
+    pub unseen_until: Timestamp,
     pub delays: Delays,
     /// Until when workon's replies come too quickly.
     pub throttled_until: Timestamp,
@@ -151,6 +153,7 @@ impl State {
             approvals: 0,
             we_bypass: false,
             hides_conflicts: false,
+            unseen_until: Timestamp::MIN_UTC,
             delays: Delays::default(),
             throttled_until: self.now,
             has_drafts: true,
@@ -176,6 +179,7 @@ impl State {
     pub fn find_repo(&self, slug: &RepoSlug) -> PortResult<usize> {
         (self.repos.iter().position(|repo| repo.slug == *slug))
             .or_else(|| self.repos.iter().position(|repo| repo.former_slugs.contains(slug)))
+            .filter(|&at| self.now >= self.repos[at].unseen_until)
             .ok_or_else(|| PortError::not_found(format!("there is no repository {slug}")))
     }
 

@@ -151,6 +151,13 @@ impl RepoHandle {
         self
     }
 
+    /// Has the forge say for this long that there is no such repository, as when access is withdrawn.
+    pub fn hide_for(&self, time: Duration) -> &Self {
+        let until = self.world.now() + time;
+        self.with(|repo| repo.unseen_until = until);
+        self
+    }
+
     fn rule(&self, change: impl FnOnce(&mut BaseRules)) -> &Self {
         self.with(|repo| change(repo.rules.entry(repo.default_branch.clone()).or_default()));
         self

@@ -239,6 +239,29 @@ async fn many_repositories_take_turns_and_one_that_is_gone_stops_no_other() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_repository_that_is_not_found_for_a_while_keeps_its_place() {
+    use workon::ports::{Tracker as _, TrackerFeed as _};
+
+    let s = site();
+    let (ports, issues) = (s.world.ports(), Arc::new(s.world.clone()));
+    let feed = IssueTracker::new(ports.forge, issues, ports.clock, &s.policy);
+    let (old, new) = (handed_over(&s), handed_over(&s));
+    let id = async |it: &IssueHandle| feed.ticket(&it.key(), None).await.unwrap().id;
+    let (_, expected) = (id(&old).await, id(&new).await);
+    sleep(minutes(1)).await;
+    let before = feed.poll(None, None).await.unwrap().cursor;
+    let before = feed.poll(Some(&before), None).await.unwrap().cursor;
+
+    s.repo.hide_for(minutes(1));
+    let meanwhile = feed.poll(Some(&before), None).await.unwrap();
+    assert!(feed.ticket(&old.key(), None).await.is_err() && meanwhile.changed.is_empty());
+    new.comment("bo", "Do they expire?");
+    sleep(minutes(2)).await;
+    let changed = feed.poll(Some(&meanwhile.cursor), None).await.unwrap().changed;
+    assert_eq!(Vec::from_iter(changed.into_iter().map(|(id, _)| id)), [expected]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_comment_that_the_list_leaves_out_is_found_by_the_next_sweep() {
     let s = site();
     let issue = handed_over(&s);
