@@ -52,7 +52,7 @@ enum Command {
     Transcript(transcript::Args),
     /// Stop an item and its agent, or with no target everything
     Stop(switches::Args),
-    /// Let a stopped or blocked item carry on, or with no target everything
+    /// Let a stopped or blocked item carry on, or with no target lift the kill switch
     Resume(switches::Args),
     /// Give an item feedback, or answer its question
     Tell(tell::Args),
@@ -69,7 +69,7 @@ enum Command {
     /// Wait for a pull request's CI or merge queue
     #[command(subcommand)]
     Wait(wait::Command),
-    /// Serve waits, status, watch and the project queue to an agent, over MCP on stdio
+    /// Offer waits, status, watch, tell and the project queue to an agent, over MCP on stdio
     Mcp,
     /// Work through whole Linear projects in dependency order
     #[command(subcommand)]

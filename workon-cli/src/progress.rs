@@ -62,8 +62,10 @@ pub fn logged(stream: Stream, time: &str, item: &str, entry: &LogEntry) -> Text 
 }
 
 pub fn cost(status: &Status) -> Option<String> {
-    let about = if status.cost_estimated { "~" } else { "" };
-    status.cost_usd.filter(|usd| *usd > 0.0).map(|usd| format!("{about}${usd:.2}"))
+    status
+        .cost_usd
+        .filter(|usd| *usd > 0.0)
+        .map(|usd| workon::report::dollars(usd, status.cost_estimated))
 }
 
 /// A line that says what is under way. Dropping it takes the line away.

@@ -10,18 +10,18 @@ use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
 use crate::{
     Timestamp,
     facts::{
-        Author, Authorship, Background, Check, Checks, LineNote, Link, Overview, PrSummary,
-        Reaction, Repo, Reviewer, SessionPost, Snapshot, Ticket,
+        Author, Authorship, Background, Check, Checks, Discussion, Health, LineNote, Link,
+        Overview, PrSummary, Reaction, Repo, Reviewer, SessionPost, Snapshot, Ticket,
     },
     id::{
-        Branch, CommentId, Digest, PrNumber, PrRef, RepoId, RepoSlug, RunId, SessionId, Sha,
-        ThreadId, TicketId, TicketKey, WriteKey,
+        Branch, CommentId, Digest, MilestoneId, PrNumber, PrRef, ProjectId, RepoId, RepoSlug,
+        RunId, SessionId, Sha, ThreadId, TicketId, TicketKey, WriteKey,
     },
     item::{Alias, Switch},
     notice::Notice,
     ports::{
-        AgentRun, ChangedLines, Conflict, FileStat, Merge, MergeMethod, NewCommit, NewPr, Pinned,
-        Push, RepoRef, Rerun, Task, TicketUpdate, Workspace,
+        AgentRun, ChangedLines, Conflict, FileStat, Merge, MergeMethod, NewCommit, NewPr,
+        NewTicket, Pinned, Push, RepoRef, Rerun, Task, TicketUpdate, Workspace,
     },
     rules::{
         attachments::Attachment, ci_log::Diagnosis, instructions::Instructions, screen::Finding,
@@ -128,6 +128,16 @@ effects! {
     PostProgress { ticket: TicketId, session: SessionId, key: WriteKey, post: SessionPost } -> (), "post its progress";
     ShowOverview { ticket: TicketId, session: SessionId, overview: Overview } -> (), "update the session's plan";
 
+    // Its projects.
+    /// Each with who wrote its ticket.
+    ReadDiscussions { milestone: MilestoneId } -> Vec<(Discussion, Authorship)>;
+    FileTicket { key: WriteKey, ticket: NewTicket } -> TicketId, "file a ticket";
+    PostUpdate { project: ProjectId, milestone: MilestoneId, health: Health, body: String } -> (), "post the milestone's status update";
+    /// Reads these tickets into the stored graph.
+    ScanTickets { tickets: Vec<TicketId> } -> (), "add tickets to the project's graph";
+    /// Tells a person that a project is stuck, once for each `what`.
+    Alert { project: ProjectId, what: Digest, message: String } -> (), "ask for a person";
+
     // The repository's clone.
     Fetch { repo: Repo, branches: Vec<Branch> } -> Vec<Option<Sha>>;
     IsAncestor { repo: Repo, ancestor: Sha, commit: Sha } -> bool;
@@ -152,6 +162,10 @@ effects! {
     Reenter { at: Workspace } -> bool, "go on with its unfinished change";
     /// The same ending, and then a clean checkout. An item with no worktree takes a spare that is ready.
     Checkout { at: Workspace, commit: Sha } -> CheckedOut, "make a change";
+    /// The same, but never in a spare. With the worktree's path.
+    CheckoutToRead { at: Workspace, commit: Sha } -> PathBuf, "check out the base";
+    /// Removes that worktree, whatever is in it, and forgets the agent's conversation there.
+    Discard { at: Workspace } -> (), "remove the worktree";
     HandOver { at: Workspace, branch: Branch } -> (), "hand its worktree over";
     Restore { at: Workspace, parked: String, since: Sha } -> bool, "put back its unfinished work";
     /// Writes these named texts as files for the agent, and those of these links that are uploads.

@@ -16,6 +16,7 @@ macro_rules! display_as_serialized {
 }
 
 pub mod agent;
+mod answered;
 mod branch;
 mod decide;
 pub mod dialect;

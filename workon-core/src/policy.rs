@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    sync::LazyLock,
     time::Duration,
 };
 
@@ -194,6 +195,9 @@ impl Roles {
 
 /// Whether two names that people typed mean the same.
 pub fn same_name(a: &str, b: &str) -> bool {
+    if a.is_ascii() && b.is_ascii() {
+        return a.trim().eq_ignore_ascii_case(b.trim());
+    }
     // An accent is one character from some keyboards, and two from others.
     let nfc = icu_normalizer::ComposingNormalizerBorrowed::new_nfc();
     nfc.normalize(&a.trim().to_lowercase()) == nfc.normalize(&b.trim().to_lowercase())
@@ -265,8 +269,12 @@ impl ReviewPolicy {
         ["do-not-merge*", "do not merge*", "hold", "on hold", "blocked", "wip"];
 
     fn default_hold_labels() -> GlobSet {
-        let glob = |text| GlobBuilder::new(text).case_insensitive(true).build().ok();
-        GlobSet::new(Self::DEFAULT_HOLD_LABELS.into_iter().filter_map(glob)).unwrap_or_default()
+        static COMPILED: LazyLock<GlobSet> = LazyLock::new(|| {
+            let glob = |text| GlobBuilder::new(text).case_insensitive(true).build().ok();
+            GlobSet::new(ReviewPolicy::DEFAULT_HOLD_LABELS.into_iter().filter_map(glob))
+                .unwrap_or_default()
+        });
+        COMPILED.clone()
     }
 
     /// The defaults of a mode. Where people review, they resolve their own threads.

@@ -167,6 +167,11 @@ pub fn roughly(seconds: u64) -> String {
     }
 }
 
+/// A cost in dollars and cents. A `~` marks one that was worked out from a list of prices.
+pub fn dollars(usd: f64, is_estimated: bool) -> String {
+    format!("{}${usd:.2}", if is_estimated { "~" } else { "" })
+}
+
 fn median(mut all: Vec<u64>) -> Option<u64> {
     all.sort_unstable();
     Some(all.get(all.len().checked_sub(1)? / 2)?.midpoint(*all.get(all.len() / 2)?))

@@ -46,7 +46,7 @@ struct Prepared {
 
 /// What to do for one spare.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Chore {
+pub enum Upkeep {
     /// Make it, or bring it to where the base is now.
     Prepare(Repo, RepoPolicy),
     /// Remove it. There are no settings if the repository is no longer listed.
@@ -71,14 +71,14 @@ impl Spares {
         }
     }
 
-    /// The chore that is due first, if any is. Only the `most` latest repositories keep a spare.
+    /// The upkeep that is due first, if any is. Only the `most` latest repositories keep a spare.
     pub fn next(
         &mut self,
         policy: &Policy,
         most: usize,
         poll: Duration,
         now: Timestamp,
-    ) -> Option<Chore> {
+    ) -> Option<Upkeep> {
         let mut spares: Vec<_> = self.0.values_mut().collect();
         spares.sort_by_key(|it| Reverse(it.used_at));
         let due = spares.into_iter().enumerate().filter(|(_, it)| it.due <= now);
@@ -87,9 +87,9 @@ impl Spares {
         spare.due = now + (idle / 10).min(SLOWEST).max(poll);
         Some(match policy.repo(&spare.listed_as) {
             Some(settings) if rank < most && idle < LATELY => {
-                Chore::Prepare(spare.repo.clone(), settings)
+                Upkeep::Prepare(spare.repo.clone(), settings)
             }
-            settings => Chore::Remove(spare.repo.clone(), settings),
+            settings => Upkeep::Remove(spare.repo.clone(), settings),
         })
     }
 
@@ -164,12 +164,12 @@ mod tests {
                     after(day),
                 );
             }
-            let chores = std::iter::from_fn(|| spares.next(&policy, most, HEAD_START, after(days)));
-            let name = |chore| match chore {
-                Chore::Prepare(repo, _) => repo.id.to_string(),
-                Chore::Remove(repo, _) => format!("-{}", repo.id),
+            let upkeep = std::iter::from_fn(|| spares.next(&policy, most, HEAD_START, after(days)));
+            let name = |upkeep| match upkeep {
+                Upkeep::Prepare(repo, _) => repo.id.to_string(),
+                Upkeep::Remove(repo, _) => format!("-{}", repo.id),
             };
-            assert_eq!(Vec::from_iter(chores.map(name)).join(" "), expected);
+            assert_eq!(Vec::from_iter(upkeep.map(name)).join(" "), expected);
         }
     }
 }

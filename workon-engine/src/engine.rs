@@ -70,12 +70,9 @@ impl Engine {
         Self { routes: Arc::new(routes), ..self }
     }
 
-    /// Has this engine and its clones take every later look with these. Those under way go on.
-    ///
-    /// The store, the clock and the owner must stay the same.
-    pub fn reconfigure(&self, ports: Ports, settings: impl Into<Settings>, routes: Routes) {
-        let Self { ports, settings, .. } = Self::new(ports, settings);
-        *locked(&self.shared.newest) = Some((ports, settings, Arc::new(routes)));
+    /// Has [`current`](Self::current) give this one's ports, settings and routes from now on.
+    pub(crate) fn become_like(&self, Self { ports, settings, routes, .. }: Self) {
+        *locked(&self.shared.newest) = Some((ports, settings, routes));
     }
 
     /// This engine as it was last reconfigured.
@@ -86,7 +83,7 @@ impl Engine {
         }
     }
 
-    /// Its ports, as they were before any [`reconfigure`](Self::reconfigure).
+    /// Its ports, as they were before any [`reconfigure`](crate::Operator::reconfigure).
     pub fn ports(&self) -> &Ports {
         &self.ports
     }

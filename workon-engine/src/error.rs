@@ -12,7 +12,7 @@ use workon_core::{
 };
 
 use crate::{
-    switches::{MAX_TOLD, MAX_TOLD_BYTES},
+    operator::{MAX_TOLD, MAX_TOLD_BYTES},
     wait::{MAX_LIVE, MAX_SUMMARY, MAX_TIMEOUT},
 };
 
@@ -79,7 +79,7 @@ impl Refusal {
             Self::Stopped(why) | Self::Declined(Report { note: why, .. }) => why.clone(),
             Self::KillSwitch => "all of workon is stopped".into(),
             Self::ShuttingDown => "workon is shutting down".into(),
-            Self::LeaseLost => "another driver took the item over".into(),
+            Self::LeaseLost => "another process took the item over".into(),
             Self::LeaseInDoubt => "its node could not renew its lease in time".into(),
             Self::Finished(ticket) => format!("{ticket} is finished already"),
             Self::Over(target) => format!("the work on {target} has ended"),

@@ -7,7 +7,6 @@ use std::{
 };
 
 use serde_json::{Value, json};
-use tokio::sync::OwnedMutexGuard;
 use workon_core::{
     Timestamp,
     effect::{CheckedOut, Commands},
@@ -15,7 +14,7 @@ use workon_core::{
     id::{Digest, NodeId, RepoId, Sha},
     policy::RepoPolicy,
     ports::{Checkout, PortError, PortResult, RepoRef, Workspace},
-    spares::{Chore, Spares},
+    spares::{Spares, Upkeep},
     text,
 };
 
@@ -35,9 +34,8 @@ pub(crate) struct Shelf {
 
 impl Shelf {
     /// Held while a repository's spare that is ready changes hands, or follows its base.
-    async fn moving(&self, repo: &Repo) -> OwnedMutexGuard<()> {
-        let lock = locked(&self.moving).entry(repo.id.clone()).or_default().clone();
-        lock.lock_owned().await
+    fn moving(&self, repo: &Repo) -> Arc<tokio::sync::Mutex<()>> {
+        locked(&self.moving).entry(repo.id.clone()).or_default().clone()
     }
 }
 
@@ -90,11 +88,16 @@ impl Engine {
 
     async fn take_spare(&self, at: &Workspace) -> PortResult<Option<Digest>> {
         let ready = || self.spares().ready(&at.repo.id, self.policy());
-        // An item that has a worktree does not wait for the spare.
-        if ready().is_none() || self.ports.git.is_intact(at).await? {
+        if ready().is_none() {
             return Ok(None);
         }
-        let _moving = self.shared.shelf.moving(&at.repo).await;
+        let lock = self.shared.shelf.moving(&at.repo);
+        let _moving = match lock.try_lock() {
+            Ok(guard) => guard,
+            // An item that has a worktree does not wait for the spare.
+            Err(_) if self.ports.git.is_intact(at).await? => return Ok(None),
+            Err(_) => lock.lock().await,
+        };
         let (installed, spare) = (ready(), self.spare_of(&at.repo));
         if installed.is_none() || !self.ports.git.take_spare(at, &spare).await? {
             return Ok(None);
@@ -109,15 +112,15 @@ impl Engine {
         self.spares().inherit(earlier);
         loop {
             let (engine, poll) = (self.current(), *locked(poll));
-            let chore = self.spares().next(engine.policy(), most, poll, self.now());
-            // Before the chore, so that no crash leaves a spare that nobody knows of.
+            let upkeep = self.spares().next(engine.policy(), most, poll, self.now());
+            // Before the upkeep, so that no crash leaves a spare that nobody knows of.
             self.store_spares().await?;
-            let (done, repo) = match &chore {
+            let (done, repo) = match &upkeep {
                 Some(_) if self.is_killed().await? => continue,
-                Some(Chore::Prepare(repo, settings)) => {
+                Some(Upkeep::Prepare(repo, settings)) => {
                     (engine.prepare(repo, settings).await, repo)
                 }
-                Some(Chore::Remove(repo, settings)) => {
+                Some(Upkeep::Remove(repo, settings)) => {
                     (engine.remove_spare(repo, settings.as_ref()).await, repo)
                 }
                 None => {
@@ -153,7 +156,7 @@ impl Engine {
             |installed| self.spares().prepared(&repo.id, tip.clone(), &settings.setup, installed);
 
         // An item does well to wait for a checkout that changes a few files, but not for `setup`.
-        let moving = self.shared.shelf.moving(repo).await;
+        let moving = self.shared.shelf.moving(repo).lock_owned().await;
         let installed = self.spares().ready(&repo.id, self.policy());
         let moving = installed.is_some().then_some(moving);
         self.clean_checkout(&at, &tip).await?;
@@ -177,7 +180,7 @@ impl Engine {
 
     async fn remove_spare(&self, repo: &Repo, settings: Option<&RepoPolicy>) -> PortResult<()> {
         let (git, at) = (&self.ports.git, self.spare_of(repo));
-        let moving = self.shared.shelf.moving(repo).await;
+        let moving = self.shared.shelf.moving(repo).lock_owned().await;
         self.spares().withdraw(&repo.id, self.now());
         drop(moving);
         self.store_spares().await?;
@@ -192,7 +195,11 @@ impl Engine {
         Ok(())
     }
 
-    async fn clean_checkout(&self, at: &Workspace, commit: &Sha) -> PortResult<Checkout> {
+    pub(crate) async fn clean_checkout(
+        &self,
+        at: &Workspace,
+        commit: &Sha,
+    ) -> PortResult<Checkout> {
         self.ports.shell.end_strays(&self.ports.git.path(at)).await?;
         self.ports.git.checkout(at, commit).await
     }

@@ -1,22 +1,17 @@
-//! What an operator does to items.
-
-use std::time::Duration;
+//! Starting, stopping and resuming items, and noticing a stop.
 
 use workon_core::{
     Look, Trigger,
-    id::{ItemId, RepoSlug, TicketKey},
-    item::{Alias, Choices, Handover, Sentence, Status, Switch},
+    id::{ItemId, TicketKey},
+    item::{Alias, Choices, Sentence, Status, Switch},
     outcome::{Outcome, ResultLine},
     ports::{ErrorKind, PortResult, Record},
     target::Target,
 };
 
-use crate::{Engine, Refusal, agents::PAUSE, lease::HEARTBEAT};
+use crate::{Engine, Refusal, lease::HEARTBEAT};
 
-const KILL_SWITCH: &str = "kill-switch";
-/// The most that one item can be told: how often, and how much at a time.
-pub(crate) const MAX_TOLD: usize = 100;
-pub(crate) const MAX_TOLD_BYTES: usize = 16 << 10;
+pub(crate) const KILL_SWITCH: &str = "kill-switch";
 
 /// How to start tracking an item.
 #[derive(Clone, Debug, Default)]
@@ -47,21 +42,7 @@ impl Engine {
         self.start(target, None, options).await
     }
 
-    /// The same for work that has no ticket, only these words. Asking again finds the same item.
-    ///
-    /// It goes to `repo`, or else to the policy's only repository, or else to its default one.
-    pub async fn watch_prompt(
-        &self,
-        text: &str,
-        repo: Option<RepoSlug>,
-        options: WatchOptions,
-    ) -> Result<Watching, Refusal> {
-        let sentence =
-            Sentence::new(&self.redact(text), repo, self.policy()).map_err(Refusal::invalid)?;
-        self.start(&Target::Ticket(sentence.key()), Some(sentence), options).await
-    }
-
-    async fn start(
+    pub(crate) async fn start(
         &self,
         target: &Target,
         sentence: Option<Sentence>,
@@ -162,58 +143,9 @@ impl Engine {
         Ok(status)
     }
 
-    /// Stops an item and readies its [worktree](Status::worktree) for a person, with the agent's
-    /// latest work. [`resume`](Self::resume) then takes whatever is there as the work.
-    pub async fn take(&self, target: &Target) -> Result<Status, Refusal> {
-        let Record { item, .. } = self.tracked(target).await?;
-        if let Some(node) = item.node().filter(|it| Some(*it) != self.settings.node.as_ref()) {
-            return Err(Refusal::OnOtherNode(node.clone()));
-        }
-        if !item.is_torn_down() {
-            self.flip(target, &Switch::Stop("a person took it over".into())).await?;
-        }
-        self.must(item.lookup(), Trigger::Take).await?;
-        self.status(target).await
-    }
-
-    /// Passes on the operator's words, as a comment of theirs would be: feedback, an answer or a go-ahead.
-    pub async fn tell(&self, target: &Target, text: &str) -> Result<Status, Refusal> {
-        let Record { item, control, .. } = self.tracked(target).await?;
-        let text = self.redact(text.trim_start_matches('\u{feff}').trim()).replace("\r\n", "\n");
-        match text.len() {
-            _ if item.is_over() => Err(Refusal::Over(target.clone())),
-            _ if control.told.len() >= MAX_TOLD => Err(Refusal::ToldTooOften),
-            1..=MAX_TOLD_BYTES => {
-                // Its time is also its name.
-                let after_last = control.told.last().map(|(at, _)| *at + Duration::from_millis(1));
-                self.flip(
-                    target,
-                    &Switch::Tell(self.now().max(after_last.unwrap_or_default()), text),
-                )
-                .await
-            }
-            _ => Err(Refusal::BadMessage),
-        }
-    }
-
-    /// Stops every item and sets the kill switch, under which no process takes any step.
-    pub async fn stop_all(&self) -> PortResult<()> {
-        self.ports.store.set_value(KILL_SWITCH, Some("")).await?;
-        self.ports.store.switch(None, &Switch::StopAll).await
-    }
-
     /// Lets one item carry on, with its budgets restored. The kill switch stays as it is.
     pub async fn resume(&self, target: &Target) -> Result<Status, Refusal> {
         self.flip(target, &Switch::Resume).await
-    }
-
-    /// Undoes [`stop_all`](Self::stop_all), and ends any pause of agent work or of intake.
-    ///
-    /// It restores no budget, and an item that was stopped on its own stays so.
-    pub async fn resume_all(&self) -> PortResult<()> {
-        self.ports.store.switch(None, &Switch::ResumeAll).await?;
-        self.ports.store.set_value(PAUSE, None).await?;
-        self.ports.store.set_value(KILL_SWITCH, None).await
     }
 
     pub(crate) async fn is_killed(&self) -> PortResult<bool> {
@@ -229,12 +161,6 @@ impl Engine {
             self.ports.store.switch(Some(record.item.id()), &Switch::Adopt(owner)).await?;
         }
         self.tick(target, &Look::default()).await
-    }
-
-    /// Starts tracking a ticket from its state file. A ticket that is tracked already is refused.
-    pub async fn import(&self, handover: Handover) -> Result<(), Refusal> {
-        let name = Alias::TicketKey(handover.ticket.clone());
-        self.must(name, Trigger::Import(Box::new(handover))).await
     }
 
     pub(crate) async fn tracked(&self, target: &Target) -> Result<Record, Refusal> {
@@ -296,7 +222,7 @@ impl Engine {
         if report.outcome == Outcome::Acted { Ok(()) } else { Err(Refusal::Declined(report)) }
     }
 
-    async fn flip(&self, target: &Target, switch: &Switch) -> Result<Status, Refusal> {
+    pub(crate) async fn flip(&self, target: &Target, switch: &Switch) -> Result<Status, Refusal> {
         let record = self.tracked(target).await?;
         self.ports.store.switch(Some(record.item.id()), switch).await?;
         self.status(target).await

@@ -1,23 +1,21 @@
-//! Keeping the disk's use bounded, and forgetting items.
+//! Keeping the disk's use bounded.
 
 use std::time::Duration;
 
 use serde::Serialize;
 use workon_core::{
     Timestamp, Trigger,
-    item::Switch,
     outcome::Outcome,
     ports::{PortResult, Record},
-    target::Target,
 };
 
-use crate::{Engine, Refusal, documents::Reach};
+use crate::{Engine, documents::Reach};
 
 /// A worktree that no change has used for this long is removed without being asked.
 const IDLE: Duration = Duration::from_hours(7 * 24);
 pub(crate) const TIDY_EVERY: Duration = Duration::from_hours(1);
 
-/// What [`Engine::collect_garbage`] did.
+/// What [`collect_garbage`](crate::Operator::collect_garbage) did.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -31,31 +29,6 @@ pub struct Freed {
 }
 
 impl Engine {
-    /// Removes each worktree here that is not in use and holds nothing unpushed, and caches beyond their limit.
-    ///
-    /// `serve` and `tick` do this by themselves, to worktrees that have been idle for a week.
-    pub async fn collect_garbage(&self) -> PortResult<Freed> {
-        self.tidy(Timestamp::MAX_UTC).await
-    }
-
-    /// Stops tracking an item, and removes its worktree. [`watch`](Self::watch) takes it up again.
-    ///
-    /// With work that was never pushed it is refused, unless by `force`. That work is then parked.
-    pub async fn forget(&self, target: &Target, force: bool) -> Result<(), Refusal> {
-        let Record { item, .. } = self.tracked(target).await?;
-        if force {
-            // This ends its agent, and so frees its lease.
-            let stop = Switch::Stop("it is being forgotten".into());
-            self.ports.store.switch(Some(item.id()), &stop).await?;
-        } else if let Some(report) = item.refusal_to_forget() {
-            return Err(Refusal::Declined(report));
-        } else if let Some(node) = item.node().filter(|it| Some(*it) != self.settings.node.as_ref())
-        {
-            return Err(Refusal::OnOtherNode(node.clone()));
-        }
-        self.must(item.lookup(), Trigger::Forget { force }).await
-    }
-
     /// Tidies once an hour on each machine. A failure is only a warning.
     pub(crate) async fn tidy_if_due(&self) {
         let node = self.settings.node.as_ref().map_or("", |node| node.as_str());
@@ -73,7 +46,7 @@ impl Engine {
         }
     }
 
-    async fn tidy(&self, unused_since: Timestamp) -> PortResult<Freed> {
+    pub(crate) async fn tidy(&self, unused_since: Timestamp) -> PortResult<Freed> {
         let (engine, mut freed) = (self.current(), Freed::default());
         let idle = |Record { item, .. }| {
             let since = item.idle_worktree(self.settings.node.as_ref())?;

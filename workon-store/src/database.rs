@@ -12,7 +12,7 @@ use workon_core::ports::{PortError, PortResult};
 use crate::{
     dialect::Outlasts,
     fault::{Fault, Result},
-    link::{Link, Place, Work},
+    link::{Link, Place, Queries},
 };
 
 type Job = Box<dyn for<'l> FnOnce(&'l mut Link) -> BoxFuture<'l, ()> + Send>;
@@ -50,7 +50,7 @@ impl Database {
         closed.await.ok();
     }
 
-    pub(crate) async fn read<T: Send + 'static>(&self, work: impl Work<T>) -> PortResult<T> {
+    pub(crate) async fn read<T: Send + 'static>(&self, work: impl Queries<T>) -> PortResult<T> {
         self.run(move |link| link.read(work).boxed()).await
     }
 
@@ -58,7 +58,7 @@ impl Database {
     pub(crate) async fn write<T: Send + 'static>(
         &self,
         outlasts: Outlasts,
-        work: impl Work<T>,
+        work: impl Queries<T>,
     ) -> PortResult<T> {
         let asked = Instant::now();
         self.run(move |link| link.write(asked, outlasts, work).boxed()).await

@@ -24,7 +24,7 @@ pub(crate) struct Holder {
 
 /// What the system says of a process id.
 #[derive(Debug, PartialEq)]
-struct Sighting {
+struct ProcessState {
     /// It has ended, and its parent has not yet noticed.
     zombie: bool,
     started: String,
@@ -58,7 +58,7 @@ impl Holder {
 mod procfs {
     use std::fs::{read_link, read_to_string};
 
-    use super::Sighting;
+    use super::ProcessState;
 
     pub(super) fn realm() -> Option<String> {
         // A /proc that was mounted for another namespace numbers processes differently.
@@ -72,15 +72,15 @@ mod procfs {
         Some(format!("{} {} {}", boot.trim(), pids.display(), times.display()))
     }
 
-    pub(super) fn look(pid: i64) -> Option<Sighting> {
+    pub(super) fn look(pid: i64) -> Option<ProcessState> {
         parse(&String::from_utf8_lossy(&std::fs::read(format!("/proc/{pid}/stat")).ok()?))
     }
 
     /// The state is field 3 and the start time field 22. Field 2, the name, may hold anything.
-    pub(super) fn parse(stat: &str) -> Option<Sighting> {
+    pub(super) fn parse(stat: &str) -> Option<ProcessState> {
         let mut fields = stat.rsplit_once(')')?.1.split_whitespace();
         let zombie = matches!(fields.next()?, "Z" | "X");
-        Some(Sighting { zombie, started: fields.nth(18)?.to_owned() })
+        Some(ProcessState { zombie, started: fields.nth(18)?.to_owned() })
     }
 }
 
@@ -90,19 +90,19 @@ mod procfs {
 mod ps {
     use std::process::Command;
 
-    use super::Sighting;
+    use super::ProcessState;
 
     pub(super) fn realm() -> Option<String> {
         output("/usr/sbin/sysctl", &["-n", "kern.bootsessionuuid"])
     }
 
-    pub(super) fn look(pid: i64) -> Option<Sighting> {
+    pub(super) fn look(pid: i64) -> Option<ProcessState> {
         parse(&output("/bin/ps", &["-o", "stat=", "-o", "lstart=", "-p", &pid.to_string()])?)
     }
 
-    pub(super) fn parse(line: &str) -> Option<Sighting> {
+    pub(super) fn parse(line: &str) -> Option<ProcessState> {
         let (state, started) = line.split_once(' ')?;
-        Some(Sighting { zombie: state.starts_with('Z'), started: started.trim().to_owned() })
+        Some(ProcessState { zombie: state.starts_with('Z'), started: started.trim().to_owned() })
     }
 
     /// Every process must spell a start time the same way, whatever its locale and time zone.
@@ -135,14 +135,17 @@ mod tests {
     #[test]
     fn a_name_cannot_pass_for_a_state() {
         let stat = "7 (a) Z (b) S 1 7 7 0 -1 4194560 1 0 0 0 0 0 0 0 20 0 1 0 4242 9 9";
-        assert_eq!(procfs::parse(stat), Some(Sighting { zombie: false, started: "4242".into() }));
+        assert_eq!(
+            procfs::parse(stat),
+            Some(ProcessState { zombie: false, started: "4242".into() })
+        );
     }
 
     #[test]
     fn ps_pads_its_columns() {
         let started = "Mon Jan  4 09:15:00 2027";
         for (state, zombie) in [("Ss+ ", false), ("Z   ", true)] {
-            let expected = Sighting { zombie, started: started.into() };
+            let expected = ProcessState { zombie, started: started.into() };
             assert_eq!(ps::parse(&format!("{state} {started}")), Some(expected));
         }
     }

@@ -30,12 +30,12 @@ const RECONNECT_AFTER: Duration = Duration::from_millis(250);
 const STALE_AFTER: Duration = Duration::from_secs(2);
 
 /// Work on the connection, such as `move |db| table::read(db, key).boxed()`.
-pub(crate) trait Work<T>:
+pub(crate) trait Queries<T>:
     for<'c> FnOnce(&'c mut AnyConnection) -> BoxFuture<'c, Result<T>> + Send + 'static
 {
 }
 
-impl<T, F> Work<T> for F where
+impl<T, F> Queries<T> for F where
     F: for<'c> FnOnce(&'c mut AnyConnection) -> BoxFuture<'c, Result<T>> + Send + 'static
 {
 }
@@ -115,7 +115,7 @@ impl Link {
         Self { place, idle: None, down: None, gave_up: None }
     }
 
-    pub(crate) async fn read<T>(&mut self, work: impl Work<T>) -> Result<T> {
+    pub(crate) async fn read<T>(&mut self, work: impl Queries<T>) -> Result<T> {
         let mut db = self.take().await?;
         let outcome = self.place.in_time(CALL_TIMEOUT, work(&mut db)).await;
         // After a server's failure, nobody knows what state the connection is in.
@@ -130,7 +130,7 @@ impl Link {
         &mut self,
         asked: Instant,
         outlasts: Outlasts,
-        work: impl Work<T>,
+        work: impl Queries<T>,
     ) -> Result<T> {
         // Writes that queued behind one that gave up have done their waiting too.
         if self.gave_up.is_some_and(|when| when > asked + LOCK_WAIT / 2) {

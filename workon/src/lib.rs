@@ -69,8 +69,8 @@ pub use workon_core::{
     report, target,
 };
 pub use workon_engine::{
-    Driver, Engine, Feeds, Freed, Inspector, IssueTracker, Refusal, Routes, RunEnd, Skipped,
-    Spending, Stats, Trouble, WatchOptions, Watching, project, wait,
+    Driver, Engine, Feeds, Freed, Inspector, IssueTracker, Operator, Refusal, Routes, RunEnd,
+    Skipped, Spending, Stats, Trouble, WatchOptions, Watching, project, wait,
 };
 #[cfg(feature = "http")]
 pub use workon_http::{Settings as HttpSettings, SystemClock};

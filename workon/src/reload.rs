@@ -31,7 +31,7 @@ impl Workon {
         }
         self.services.reconfigure(&config.policy);
         self.driver().set_poll(config.serve.poll);
-        engine.reconfigure(ports, settings, routes);
+        engine.operator().reconfigure(ports, settings, routes);
         Ok(stale)
     }
 }

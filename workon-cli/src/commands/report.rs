@@ -89,8 +89,9 @@ fn show(Report { since, all, repos, .. }: &Report) {
 }
 
 fn cells(name: &str, it: &Figures) -> [String; HEADINGS.len()] {
-    let about = if it.cost_estimated { "~" } else { "" };
-    let dollars = |usd: Option<f64>| usd.map_or("-".into(), |usd| format!("{about}${usd:.2}"));
+    let dollars = |usd: Option<f64>| {
+        usd.map_or("-".into(), |usd| workon::report::dollars(usd, it.cost_estimated))
+    };
     let time = |seconds: Option<u64>| seconds.map_or("-".into(), roughly);
     [
         name.into(),

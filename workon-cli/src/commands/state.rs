@@ -59,7 +59,7 @@ async fn import(app: &App, files: &[PathBuf]) -> Result {
     let engine = app.open(Reach::Store).await?.engine();
     let mut imported = Vec::new();
     for (file, state) in files.iter().zip(&states) {
-        match engine.import(state.clone()).await {
+        match engine.operator().import(state.clone()).await {
             Ok(()) => imported.push(&state.ticket),
             Err(refusal) => say(format_args!("error: {}: {refusal}", file.display())),
         }

@@ -21,7 +21,7 @@ pub async fn stop(app: &App, Args { target }: Args) -> Result {
     match target {
         Some(target) => one(app, "stopped", &engine.stop(&target).await?),
         None => {
-            engine.stop_all().await?;
+            engine.operator().stop_all().await?;
             all(app, engine, "stopped everything; nothing runs until `workon resume`").await
         }
     }
@@ -39,7 +39,7 @@ pub async fn resume(app: &App, Args { target }: Args) -> Result {
             one(app, "resumed", &status)
         }
         None => {
-            engine.resume_all().await?;
+            engine.operator().resume_all().await?;
             all(app, engine, "resumed all but what was stopped on its own").await
         }
     }

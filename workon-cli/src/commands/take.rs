@@ -18,7 +18,7 @@ pub struct Args {
 
 pub async fn run(app: &App, Args { target, agent }: Args) -> Result {
     let (workon, target) = app.open_at(Reach::Services, &target).await?;
-    let status = workon.engine().take(&target).await?;
+    let status = workon.engine().operator().take(&target).await?;
     match (app.json, &status.worktree) {
         (false, Some(worktree)) => print(worktree.display()),
         _ => json(&status)?,

@@ -19,7 +19,7 @@ pub struct Args {
 pub async fn run(app: &App, Args { target, text }: Args) -> Result {
     let (workon, target) = app.open_at(Reach::Store, &target).await?;
     let engine = workon.engine();
-    let status = engine.tell(&target, &text.join(" ")).await?;
+    let status = engine.operator().tell(&target, &text.join(" ")).await?;
     if status.stopped {
         say(format_args!("It is stopped, and hears this after `workon resume {}`.", status.name));
     }

@@ -23,7 +23,7 @@ pub async fn forget(app: &App, ForgetArgs { target, force }: ForgetArgs) -> Resu
     let (workon, target) = app.open_at(Reach::Store, &target).await?;
     let engine = workon.engine();
     let status = engine.status(&target).await?;
-    engine.forget(&target, force).await?;
+    engine.operator().forget(&target, force).await?;
     match app.json {
         true => json(&status)?,
         false => print(format_args!(
@@ -35,7 +35,7 @@ pub async fn forget(app: &App, ForgetArgs { target, force }: ForgetArgs) -> Resu
 }
 
 pub async fn gc(app: &App) -> Result {
-    let freed = app.open(Reach::Store).await?.engine().collect_garbage().await?;
+    let freed = app.open(Reach::Store).await?.engine().operator().collect_garbage().await?;
     let Freed { worktrees, kept, cache_bytes, .. } = &freed;
     if app.json {
         json(&freed)?;

@@ -81,7 +81,7 @@ impl Args {
         let prompt = self.prompt.as_deref().unwrap_or_default();
         let watching = match &self.target {
             Some(target) => engine.watch(&target.on(workon)?, options).await?,
-            None => engine.watch_prompt(prompt, self.repo.clone(), options).await?,
+            None => engine.operator().watch_prompt(prompt, self.repo.clone(), options).await?,
         };
         if watching.lifted_kill_switch {
             say("The kill switch is lifted. The other items stay stopped until `workon resume`.");

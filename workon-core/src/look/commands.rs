@@ -86,7 +86,7 @@ pub(crate) fn obey(m: &mut Machine<'_>) -> Flow<Option<Report>> {
 fn given(m: &mut Machine<'_>) -> Flow<Vec<Given>> {
     let (mut given, unused) = (Vec::new(), Watermark::default());
     let pr = m.item.life.pr_ref().map(|pr| ReadPr { pr: pr.clone() }.into());
-    if pr.is_some_and(|it| m.answer_to(&it).is_some_and(Result::is_ok)) {
+    if pr.is_some_and(|it| m.answers.to(&it).is_some_and(Result::is_ok)) {
         let snapshot = read::pr(m)?;
         let all: Vec<_> = Reader::new(&snapshot, &unused, &m.policy.review).commands().collect();
         let writers = read::writers(m, &snapshot, all.iter().map(|it| it.1.into()).collect())?;

@@ -28,9 +28,10 @@ use self::read::Reads;
 pub use self::trigger::{Look, Settings, Trigger};
 use crate::{
     Timestamp,
+    answered::Answered,
     decide::{Learned, Observation, Step},
     dialect::ForgeDialect,
-    effect::{Answer, CommandFailure, Effect, Request},
+    effect::{CommandFailure, Effect, Request},
     event::EventType,
     facts::{Repo, Role},
     id::{Digest, Owner, Sha, WriteKey},
@@ -63,7 +64,7 @@ pub struct Machine<'s> {
     /// The pause before the next effect.
     pub(crate) delay: Duration,
     pauses: Option<Pauses>,
-    answers: Vec<(Effect, PortResult<Answer>)>,
+    pub(crate) answers: Answered,
     done: Vec<Once>,
 }
 
@@ -295,7 +296,7 @@ impl<'s> Machine<'s> {
             pending: None,
             delay: Duration::ZERO,
             pauses: None,
-            answers: Vec::new(),
+            answers: Answered::default(),
             done: Vec::new(),
         }
     }
@@ -317,29 +318,11 @@ impl<'s> Machine<'s> {
 
     /// The answer to a request, or the halt that asks for it.
     pub(crate) fn ask<R: Request>(&self, request: R) -> Flow<R::Answer> {
-        let effect = request.into();
-        let Some(answer) = self.answer_to(&effect) else {
-            return Err(Halt::Ask(Box::new(effect)));
-        };
-        let mismatch = || PortError::misconfigured("an effect got the answer of another kind");
-        Ok(R::answer(answer.as_ref().map_err(Clone::clone)?).ok_or_else(mismatch)?)
-    }
-
-    pub(crate) fn answer_to(&self, effect: &Effect) -> Option<&PortResult<Answer>> {
-        let is_it = |asked: &Effect| match (asked, effect) {
-            // Its answer changes what is installed, and so what would be asked.
-            (Effect::Install(_), Effect::Install(_)) => true,
-            _ => asked == effect,
-        };
-        self.answers.iter().rfind(|(asked, _)| is_it(asked)).map(|(_, answer)| answer)
-    }
-
-    pub(crate) fn remember(&mut self, effect: Effect, answer: PortResult<Answer>) {
-        self.answers.push((effect, answer));
+        Ok(self.answers.ask(request).map_err(Halt::Ask)??)
     }
 
     pub(crate) fn forget(&mut self, which: impl Fn(&Effect) -> bool) {
-        self.answers.retain(|(effect, _)| !which(effect));
+        self.answers.retain(|effect, _| !which(effect));
     }
 
     /// Whether this is the first time in this phase.
@@ -363,7 +346,7 @@ impl<'s> Machine<'s> {
 
     /// Moves on to a phase, in which everything that changes or can be outdated is asked for anew.
     pub(crate) fn enter(&mut self, phase: Phase) {
-        self.answers.retain(|(effect, answer)| {
+        self.answers.retain(|effect, answer| {
             let is_fleeting = match effect {
                 // A step goes by what its decision fetched.
                 Effect::Fetch(_) => !matches!(phase, Phase::Act(_)),

@@ -121,7 +121,7 @@ fn must_wait(m: &Machine<'_>, write: &Write, snapshot: &Snapshot) -> bool {
 fn resolve(m: &mut Machine<'_>, thread: &ThreadId) -> Flow<()> {
     let snapshot = read::pr_again(m, Once::BeforeResolving)?;
     let write = Resolve { pr: snapshot.pr_ref(), thread: thread.clone() };
-    if m.answer_to(&write.clone().into()).is_none() {
+    if m.answers.to(&write.clone().into()).is_none() {
         let is_resolved =
             snapshot.conversation.threads.iter().any(|it| it.id == *thread && it.resolved);
         let is_in_it = |place: &Place| matches!(place, Place::Thread { id, .. } if id == thread);

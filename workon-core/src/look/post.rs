@@ -163,7 +163,7 @@ pub(crate) fn ticket_id(m: &mut Machine<'_>) -> Flow<TicketId> {
 /// Sends a post unless it is there. One that was sent a moment ago first gets its time to appear.
 fn keyed(m: &mut Machine<'_>, key: &WriteKey, post: impl Into<Effect>) -> Flow<()> {
     let (post, change) = (post.into(), Change::Post(key.clone()));
-    match m.answer_to(&post).cloned() {
+    match m.answers.to(&post).cloned() {
         Some(Err(error))
             if error.kind == ErrorKind::Transient && m.once(Once::Resend(key.clone())) =>
         {

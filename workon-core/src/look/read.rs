@@ -239,7 +239,7 @@ pub(crate) fn note(m: &mut Machine<'_>, answer: &Answer) {
             m.reads.forge_skew = Skew::of(snapshot.read_at, m.now);
             m.reads.pr_changed = Some((snapshot.pr_ref(), snapshot.outline.updated_at));
             // It may have been asked for under a former name.
-            m.remember(ReadPr { pr: snapshot.pr_ref() }.into(), Ok(answer.clone()));
+            m.answers.remember(ReadPr { pr: snapshot.pr_ref() }.into(), Ok(answer.clone()));
         }
         Answer::ReadTicket(ticket) => {
             m.reads.tracker_skew = Skew::of(ticket.read_at, m.now);

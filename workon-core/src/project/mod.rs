@@ -20,7 +20,7 @@ pub use draw::{dot, mermaid};
 pub use graph::MilestoneGate;
 pub use load::Load;
 pub use portfolio::{Index, Injection, Portfolio, UnknownProject};
-pub use review::MilestoneReview;
+pub use review::{MilestoneReview, ReviewNext, ReviewTransition};
 pub use scan::Scan;
 pub(crate) use scan::Sweep;
 pub use schedule::{Carried, WorkOrder, schedule};

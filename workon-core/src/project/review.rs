@@ -1,9 +1,13 @@
 //! A milestone's review: the agent's task, its one status update, and the gaps that it files.
 
-use std::collections::{BTreeMap, HashMap};
+mod machine;
+
+use std::collections::{BTreeMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
+use self::machine::Course;
+pub use self::machine::{ReviewNext, ReviewTransition};
 use super::{
     Index, Load, MilestoneGate, Portfolio,
     graph::{Graph, Stage},
@@ -11,7 +15,10 @@ use super::{
 use crate::{
     Settings, Timestamp,
     agent::{Ending, Gap, Meter, MilestoneVerdict, RepoRef, Task},
-    facts::{Authorship, Discussion, Health, ProjectTicket, Role, StatusUpdate, Ticket, Voice},
+    facts::{
+        Authorship, Discussion, Health, ProjectName, ProjectTicket, Role, StatusUpdate, Ticket,
+        Voice,
+    },
     id::{Branch, Digest, ItemId, MilestoneId, TicketId, WriteKey},
     job::agent::MAX_FAILURES,
     log::LogKind,
@@ -86,7 +93,7 @@ impl Conclusion {
     }
 }
 
-/// A review that is due. Store it with [`keep`](Self::keep) after each change.
+/// A review that is due, and how far it has come. See [`step`](Self::step).
 pub struct MilestoneReview<'a> {
     graph: Graph<'a>,
     stage: usize,
@@ -94,6 +101,8 @@ pub struct MilestoneReview<'a> {
     /// The milestone's status update, if it has one.
     update: Option<StatusUpdate>,
     state: Review,
+    id: ItemId,
+    course: Course,
 }
 
 impl<'a> MilestoneReview<'a> {
@@ -109,21 +118,31 @@ impl<'a> MilestoneReview<'a> {
         let is_due =
             |it: &Stage<'_>| it.milestone.id == *milestone && it.gate == MilestoneGate::Reviewing;
         let stage = graph.stages.iter().position(is_due)?;
-        Some(Self { state: graph.stages[stage].review(), graph, stage, settings, update })
+        let (state, course) = (graph.stages[stage].review(), Course::default());
+        let id = ItemId::new(format!("review-{:.10}", Digest::of([milestone.as_str()])));
+        Some(Self { graph, stage, settings, update, state, id, course })
     }
 
-    /// The names of its project and of its milestone.
-    pub fn names(&self) -> (&'a str, &'a str) {
-        (&self.stage().project.project.name.name, &self.stage().milestone.name)
+    /// The name of its worktree, and of its runs in the ledger.
+    pub fn id(&self) -> &ItemId {
+        &self.id
     }
 
-    /// Puts it in the index. `false` if its project has been removed.
-    pub fn keep(&self, index: &mut Index) -> bool {
+    /// The project that its milestone is in.
+    pub fn project(&self) -> &'a ProjectName {
+        &self.stage().project.project.name
+    }
+
+    /// Puts it in the index, with what its last step logged. `false` if its project has been removed.
+    pub fn keep(&self, index: &mut Index, now: Timestamp) -> bool {
+        for (kind, message, once) in &self.course.log {
+            index.log(&self.project().id, *kind, message.clone(), once.as_ref(), now);
+        }
         self.stage().keep(self.state.clone(), index)
     }
 
     /// Takes a verdict that only the status update has, as after the loss of the store.
-    pub fn recover(&mut self) -> bool {
+    fn recover(&mut self) -> bool {
         let is_lost = self.state.verdict.is_none();
         self.state.verdict =
             self.state.verdict.take().or_else(|| Conclusion::of_update(self.update.as_ref()?));
@@ -131,20 +150,15 @@ impl<'a> MilestoneReview<'a> {
     }
 
     /// Whether the agent must run. One whose runs all ended workon is concluded without it.
-    pub fn needs_agent(&mut self) -> bool {
+    fn needs_agent(&mut self) -> bool {
         if self.state.unposted.is_none() && self.state.attempts >= MAX_FAILURES {
             self.conclude(words::unreviewed("workon was ended during its runs"));
         }
         self.state.unposted.is_none()
     }
 
-    /// Counts a run before it starts, or takes that back for one that was not the agent's failure.
-    pub fn count_run(&mut self, change: i32) {
-        self.state.attempts = self.state.attempts.saturating_add_signed(change);
-    }
-
     /// Takes in how a run ended. An ending that gives no verdict comes back.
-    pub fn ran(&mut self, ending: Ending) -> Option<Ending> {
+    fn ran(&mut self, ending: Ending) -> Option<Ending> {
         let plain = |health, summary| MilestoneVerdict { health, summary, gaps: Vec::new() };
         self.conclude(match ending {
             Ending::Reviewed(verdict) => verdict,
@@ -157,7 +171,7 @@ impl<'a> MilestoneReview<'a> {
     }
 
     /// The repository that most of its tickets go to, and one of those tickets.
-    pub fn home(&self) -> PortResult<(RepoPolicy, &'a ProjectTicket)> {
+    fn home(&self) -> PortResult<(RepoPolicy, &'a ProjectTicket)> {
         let (graph, stage, mut repos) = (&self.graph, self.stage(), BTreeMap::<_, Vec<_>>::new());
         // People may have done all of a milestone, in teams that have no repository.
         let voters = match stage.members.iter().any(|&at| matches!(graph.route(at), Route::To(_))) {
@@ -178,38 +192,35 @@ impl<'a> MilestoneReview<'a> {
             })
     }
 
-    /// The name of its worktree, and of its runs in the ledger.
-    pub fn item(&self) -> ItemId {
-        ItemId::new(format!("review-{:.10}", Digest::of([self.stage().milestone.id.as_str()])))
-    }
-
     /// The agent's task, still without a worktree or a budget. It has nothing that a guest wrote last.
-    pub fn task(
+    fn task(
         &self,
         at: &Workspace,
         base: &Branch,
         instructions: &Instructions,
-        mut discussions: Vec<Discussion>,
-        authors: &HashMap<TicketId, Authorship>,
+        discussions: Vec<(Discussion, Authorship)>,
     ) -> PortResult<Task> {
         let (graph, stage, (repo, _)) = (&self.graph, self.stage(), self.home()?);
+        let by_guests = discussions.iter().filter(|(_, authors)| authors.title.is_some());
+        let retitled: HashSet<_> = by_guests.map(|(it, _)| it.ticket.clone()).collect();
         let tickets = stage.members.iter().map(|&member| {
             let mut ticket = graph.nodes[member].ticket.clone();
-            if authors.get(&ticket.id).is_some_and(|it| it.title.is_some()) {
+            if retitled.contains(&ticket.id) {
                 ticket.title.clear();
             }
             (ticket, graph.route(member) != Route::To(repo.slug.clone()))
         });
-        for Discussion { ticket, description, .. } in &mut discussions {
-            if authors.get(ticket).is_some_and(|it| it.description.is_some()) {
-                description.clear();
+        let discussions = discussions.into_iter().map(|(mut discussion, authors)| {
+            if authors.description.is_some() {
+                discussion.description.clear();
             }
-        }
+            discussion
+        });
         let brief = Brief::ReviewMilestone(MilestoneBrief {
-            project: self.names().0.into(),
+            project: self.project().name.clone(),
             milestone: stage.milestone.clone(),
             tickets: tickets.collect(),
-            discussions,
+            discussions: discussions.collect(),
             thread: self.update.iter().flat_map(|update| update.comments.clone()).collect(),
         });
         let context = Context {
@@ -239,14 +250,12 @@ impl<'a> MilestoneReview<'a> {
         })
     }
 
-    /// The status update that is still to be posted, and whether it has gaps to file first.
-    pub fn unposted(&self) -> Option<(Health, &str, bool)> {
-        let (verdict, unposted) = self.state.verdict.as_ref().zip(self.state.unposted.as_ref())?;
-        Some((verdict.health, &unposted.body, !unposted.gaps.is_empty()))
-    }
-
     /// The tickets for its gaps. They are like this one of its [`home`](Self::home), so they go there too.
-    pub fn gaps(&self, sibling: &Ticket) -> PortResult<Vec<(WriteKey, NewTicket)>> {
+    fn tickets_for(
+        &self,
+        gaps: &[Gap],
+        sibling: &Ticket,
+    ) -> PortResult<Vec<(WriteKey, NewTicket)>> {
         let (stage, (repo, _), team) = (self.stage(), self.home()?, sibling.key.team());
         let state =
             self.settings.policy.roles.state(sibling, Role::Available).ok_or_else(|| {
@@ -265,24 +274,21 @@ impl<'a> MilestoneReview<'a> {
             state: state.id.clone(),
             labels: sibling.labels.iter().filter(routes).cloned().collect(),
         };
-        let gaps = self.state.unposted.iter().flat_map(|unposted| &unposted.gaps);
         Ok(gaps
+            .iter()
             .map(|gap| (key::notice("gap", &[&gap.title.to_lowercase()]), ticket(gap)))
             .collect())
     }
 
-    /// Notes that it is posted, with these tickets for its gaps. Gives what to say of it, once.
-    pub fn posted(&mut self, gaps: &[TicketId]) -> Option<(Digest, LogKind, String)> {
-        self.state.unposted = None;
-        let (graph, milestone, verdict) =
-            (&self.graph, self.stage().milestone, self.state.verdict.as_ref()?);
+    /// What to say of a verdict whose gaps have these tickets: its key, its text, and whether a person is needed.
+    fn summary(&self, verdict: &Conclusion, gaps: &[TicketId]) -> (Digest, String, bool) {
+        let (graph, milestone) = (&self.graph, self.stage().milestone);
         // A gap that an earlier review filed keeps its ticket, which may be done.
         let is_open = |id: &&TicketId| graph.find(id).is_none_or(|at| !graph.nodes[at].released);
         let open = gaps.iter().filter(is_open).count();
         let is_stuck = verdict.health == Health::AtRisk && open == 0;
         let what = Digest::of([milestone.id.as_str(), &verdict.reference()]);
-        let kind = if is_stuck { LogKind::Block } else { LogKind::Info };
-        Some((what, kind, words::reviewed(milestone, verdict.health, open)))
+        (what, words::reviewed(milestone, verdict.health, open), is_stuck)
     }
 
     fn conclude(&mut self, verdict: MilestoneVerdict) {

@@ -167,7 +167,7 @@ impl When {
             Self::SetUp => "set up",
             Self::Converged => "converged",
             Self::Changed => "a new head",
-            Self::Clear | Self::Mergeable => "gates 1 to 5 hold",
+            Self::Clear | Self::Mergeable => "gates 1 to 5 are met",
             Self::CopilotAsked | Self::Asked => "asked",
             Self::CopilotFound => "findings",
             Self::CopilotOver => "off, refused, silent or content",

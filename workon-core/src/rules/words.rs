@@ -62,9 +62,7 @@ fn speaks_of(phrase: &str, noun: &str) -> bool {
     let is_ours = |at: usize| {
         let is_led = at.checked_sub(1).is_none_or(|before| is_among(BEFORE, words[before]));
         match words[at + 1..] {
-            ["of" | "on", "the" | "this" | "your", owner, ..] => {
-                is_among("pr pull change github", owner)
-            }
+            ["of" | "on", "the" | "this" | "your", owner, ..] => is_among("pr pull change", owner),
             [next, ..] if is_among(AFTER, next) => false,
             _ => is_led,
         }

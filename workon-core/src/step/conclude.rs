@@ -112,7 +112,7 @@ pub(super) fn interrupted(
         Interruption::ShuttingDown => m.trigger.shut_down(),
         Interruption::LeaseLost => {
             return Ok(Outcome::Error
-                .because("another driver took the item over")
+                .because("another process took the item over")
                 .until(m.now + UNREAD_RETRY));
         }
         // It is then counted, so that a person hears of one that keeps happening.

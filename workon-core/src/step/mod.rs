@@ -99,7 +99,7 @@ pub fn step(mut machine: Machine<'_>, input: Input, now: Timestamp) -> Transitio
             Err(Halt::Elsewhere(name)) => break Next::Redirect(name),
             Err(Halt::Ask(effect)) => match skipped_in_dry_run(m, &effect) {
                 Some(answer) => {
-                    m.remember(*effect, Ok(answer));
+                    m.answers.remember(*effect, Ok(answer));
                     Ok(None)
                 }
                 None => break perform(m, effect),
@@ -168,7 +168,7 @@ fn take_answer(m: &mut Machine<'_>, mut pending: Pending, answer: PortResult<Ans
                 Ok(answer) => read::note(m, answer),
                 Err(_) => {}
             }
-            m.remember(effect, answer);
+            m.answers.remember(effect, answer);
         }
     }
     Ok(())

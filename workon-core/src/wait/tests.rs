@@ -247,8 +247,8 @@ proptest! {
         steps.into_iter().for_each(|step| take(step, &mut wait, SINCE));
         // Two reads, for the grace and the deadline, and ten deliveries.
         for _ in 0..12 {
-            let (chore, due) = wait.next();
-            let step = if chore == WaitStep::Read { Step::Read(None) } else { Step::Answer(None) };
+            let (next, due) = wait.next();
+            let step = if next == WaitStep::Read { Step::Read(None) } else { Step::Answer(None) };
             take(step, &mut wait, (due - at(0)).num_seconds().unsigned_abs());
         }
         prop_assert_eq!(wait.next().0, WaitStep::Forget);

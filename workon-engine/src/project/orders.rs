@@ -94,7 +94,7 @@ impl Engine {
     }
 
     /// Tells of something once: in the log, on the route for notices, and on its ticket if it has one.
-    pub(super) async fn say(
+    pub(crate) async fn say(
         &self,
         project: &ProjectId,
         what: &Digest,

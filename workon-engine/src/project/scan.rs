@@ -17,7 +17,7 @@ const TICKETS: &str = "project-tickets";
 const WRITES_AT_ONCE: usize = 500;
 
 impl Engine {
-    pub(super) fn projects_port(&self) -> PortResult<&dyn Projects> {
+    pub(crate) fn projects_port(&self) -> PortResult<&dyn Projects> {
         let none = || PortError::misconfigured("this ticket tracker has no projects");
         self.ports.tracker.projects().ok_or_else(none)
     }

@@ -41,7 +41,7 @@ pub(crate) struct Paged {
 pub(crate) struct Issue {
     url: String,
     #[serde(flatten)]
-    standing: Standing,
+    state: StateAndReason,
     author: Option<Actor>,
     title: String,
     body: String,
@@ -57,7 +57,7 @@ pub(crate) struct Issue {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Standing {
+struct StateAndReason {
     state: String,
     state_reason: Option<String>,
 }
@@ -93,7 +93,7 @@ struct Located {
 struct Relative {
     number: PrNumber,
     #[serde(flatten)]
-    standing: Standing,
+    state: StateAndReason,
     repository: Home,
 }
 
@@ -129,7 +129,7 @@ impl Issue {
         facts::Issue::builder()
             .repo(repo)
             .url(self.url)
-            .state(self.standing.into())
+            .state(self.state.into())
             .maybe_author(self.author.map(Into::into))
             .viewer(viewer)
             .title(self.title)
@@ -173,8 +173,8 @@ fn edit(by: Option<Actor>, at: Timestamp, before: Option<String>) -> Edit {
     Edit::builder().maybe_by(by.map(Into::into)).at(at).maybe_before(before).build()
 }
 
-impl From<Standing> for IssueState {
-    fn from(Standing { state, state_reason }: Standing) -> Self {
+impl From<StateAndReason> for IssueState {
+    fn from(StateAndReason { state, state_reason }: StateAndReason) -> Self {
         match (&*state, state_reason.as_deref()) {
             ("OPEN", _) => Self::Open,
             (_, Some("NOT_PLANNED" | "DUPLICATE")) => Self::NotPlanned,
@@ -184,9 +184,9 @@ impl From<Standing> for IssueState {
 }
 
 impl From<Relative> for facts::Relative {
-    fn from(Relative { number, standing, repository }: Relative) -> Self {
+    fn from(Relative { number, state, repository }: Relative) -> Self {
         let at = PrRef { repo: repository.name_with_owner, number };
-        Self::builder().repo(repository.id).at(at).state(standing.into()).build()
+        Self::builder().repo(repository.id).at(at).state(state.into()).build()
     }
 }
 

@@ -188,14 +188,14 @@ impl<D: Driver, S: Fn(&Process, Policy) -> D> Stage<S, D> {
         if on == self.stopped_at.is_some() {
             return;
         }
-        let operator = self.operator();
+        let engine = self.operator();
         if let Some(writes) = self.stopped_at.take() {
             if self.witness.writes() > writes {
                 self.witness.note_endless("it went on under the kill switch".into());
             }
-            operator.resume_all().await.expect("a store in memory works");
+            engine.operator().resume_all().await.expect("a store in memory works");
         } else {
-            operator.stop_all().await.expect("a store in memory works");
+            engine.operator().stop_all().await.expect("a store in memory works");
             self.world.clock().sleep(TIME_TO_STOP).await;
             self.stopped_at = Some(self.witness.writes());
         }
@@ -212,7 +212,11 @@ impl<D: Driver, S: Fn(&Process, Policy) -> D> Stage<S, D> {
             Steering::HandBack => _ = self.operator().resume(&target).await,
             Steering::Take => {
                 let take = async {
-                    if Engine::new(process.ports(), self.policy.clone()).take(&target).await.is_ok()
+                    if Engine::new(process.ports(), self.policy.clone())
+                        .operator()
+                        .take(&target)
+                        .await
+                        .is_ok()
                     {
                         self.world
                             .worktrees()

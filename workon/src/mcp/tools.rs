@@ -196,7 +196,7 @@ impl Tool for Tell {
 
     async fn call(self, workon: &Workon) -> Answer {
         let engine = workon.engine();
-        let item = engine.tell(&target(workon, &self.target)?, &self.text).await?;
+        let item = engine.operator().tell(&target(workon, &self.target)?, &self.text).await?;
         Ok(json!({ "driven": engine.inspect().is_driven(&item.owner).await?, "item": item }))
     }
 }

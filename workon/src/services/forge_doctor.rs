@@ -10,7 +10,7 @@ use workon_core::{
 use crate::doctor::Report;
 
 /// What workon's account can do in a repository.
-pub(super) struct Standing<'a> {
+pub(super) struct Access<'a> {
     pub account: &'a Author,
     /// Its current name.
     pub slug: &'a RepoSlug,
@@ -20,7 +20,7 @@ pub(super) struct Standing<'a> {
     pub missing_base: Option<&'a Branch>,
 }
 
-pub(super) fn standing(listed: &RepoSlug, it: &Standing<'_>, report: &mut Report) {
+pub(super) fn access(listed: &RepoSlug, it: &Access<'_>, report: &mut Report) {
     let (slug, login) = (it.slug, &it.account.login);
     match it.can_push {
         _ if it.is_archived => report.fail(format!("{slug} is archived"), "unarchive it"),

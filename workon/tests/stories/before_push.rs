@@ -63,7 +63,7 @@ async fn a_formatter_that_fails_stops_nothing_and_leaves_nothing() {
 async fn format_leaves_a_persons_commits_as_they_are() {
     let s = formatted();
     let pr = s.set_up().await;
-    s.engine().take(&s.target()).await.unwrap();
+    s.engine().operator().take(&s.target()).await.unwrap();
     let worktree = &s.world.worktrees()[0];
     for (path, text) in [("b.txt", "more"), ("a.txt", "code  ")] {
         worktree.write(path, text);

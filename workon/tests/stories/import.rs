@@ -13,7 +13,7 @@ async fn import(s: &Story, changes: Value) -> Result<(), Refusal> {
     });
     changes.as_object().into_iter().flatten().for_each(|(key, value)| file[key] = value.clone());
     let imported = parse(file.to_string().as_bytes()).expect("the file is valid");
-    s.engine().import(imported).await
+    s.engine().operator().import(imported).await
 }
 
 fn story() -> (Story, workon_sim::PrHandle) {
@@ -129,7 +129,7 @@ async fn a_file_is_shown_as_it_was_imported_however_it_was_spelled() {
     ] {
         let engine = Story::new().engine();
         let handover = parse(text.as_bytes()).unwrap();
-        engine.import(handover.clone()).await.unwrap();
+        engine.operator().import(handover.clone()).await.unwrap();
         assert_eq!(
             json!(engine.inspect().state(&handover.ticket).await.unwrap()),
             file(),

@@ -10,7 +10,7 @@ use workon::{
     ports::{Gap, MilestoneVerdict},
     project::{MilestoneGate, ProjectStatus, dot, mermaid},
 };
-use workon_sim::{ProjectHandle, TicketHandle, World};
+use workon_sim::{ProjectHandle, TicketHandle, Worktree, World};
 
 use crate::harness::*;
 
@@ -218,13 +218,57 @@ async fn neither_a_crash_nor_a_deleted_store_repeats_a_review() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn no_fault_after_a_reviews_verdict_costs_a_run_or_leaves_a_worktree() {
+    let plan = Plan::at_risk().await;
+    let start = plan.world.gate().count();
+    plan.serve(2).await;
+    let calls = plan.world.gate().calls();
+    let at = |port, method| calls[start..].iter().position(|it| it.is(port, method)).unwrap();
+    // Until the verdict is stored, a crash costs the run.
+    let after_run = &calls[start + at(Port::Agent, "run")..];
+    let stored = after_run.iter().position(|it| it.is(Port::Store, "put_documents")).unwrap();
+    let first = start + at(Port::Agent, "run") + stored + 1;
+
+    for call in first..start + at(Port::Tracker, "post") + 20 {
+        for fault in [Fault::CrashBefore, Fault::CrashAfter, Fault::FailAfter] {
+            let (plan, case) = (Plan::at_risk().await, format!("{fault:?} at {:?}", calls[call]));
+            plan.world.gate().at(call, fault);
+            plan.serve(2).await;
+            plan.serve(8).await;
+            let is_reviews = |it: &&Worktree| it.path().to_string_lossy().contains("review");
+            let left = plan.world.worktrees().iter().filter(is_reviews).count();
+            let (tickets, updates) = (plan.world.tickets().len(), plan.project.updates().len());
+            assert_eq!((plan.reviews(), tickets, updates, left), (1, 3, 1, 0), "{case}");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_review_that_the_kill_switch_ends_is_no_failure_of_the_agents() {
+    let plan = Plan::at_risk().await;
+    for round in 1..=4 {
+        plan.world.agent().once(ReviewMilestone, |turn| turn.stall());
+        plan.serving(async {
+            wait(2).await;
+            plan.engine().operator().stop_all().await.unwrap();
+            wait(1).await;
+        })
+        .await;
+        plan.engine().operator().resume_all().await.unwrap();
+        assert_eq!((plan.reviews(), plan.project.updates().len()), (round, 0));
+    }
+    plan.serve(3).await;
+    assert_eq!((plan.reviews(), plan.world.tickets().len()), (5, 3));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_review_obeys_the_kill_switch_and_counts_against_the_daily_cap() {
     let mut plan = Plan::at_risk().await;
     plan.policy.limits.usd_per_day = Some(0.05);
-    plan.engine().stop_all().await.unwrap();
+    plan.engine().operator().stop_all().await.unwrap();
     plan.serve(2).await;
     assert_eq!(plan.reviews(), 0);
-    plan.engine().resume_all().await.unwrap();
+    plan.engine().operator().resume_all().await.unwrap();
     plan.serve(3).await;
     assert_eq!(plan.world.agent().kinds(), [ReviewMilestone]);
 }

@@ -12,7 +12,8 @@ const WORDS: &str = "Show the total, with tax.\n\nRound half up.";
 
 async fn ask(s: &Story, plan: bool) -> Target {
     let options = WatchOptions { choices: Choices { plan, profile: None }, ..Default::default() };
-    let watching = s.engine().watch_prompt(WORDS, None, options).await.expect("it can be asked");
+    let watching =
+        s.engine().operator().watch_prompt(WORDS, None, options).await.expect("it can be asked");
     watching.status.id.as_str().parse().expect("its id is a target")
 }
 
@@ -33,7 +34,7 @@ async fn a_question_is_in_the_status_until_there_is_a_pull_request_to_put_it_on(
     let status = ticks(&s, &target).await;
     assert_eq!((status.message.as_deref(), status.ticket_id), (Some("Which rate?"), None));
 
-    s.engine().tell(&target, "The buyer's.").await.unwrap();
+    s.engine().operator().tell(&target, "The buyer's.").await.unwrap();
     assert_eq!(ticks(&s, &ask(&s, false).await).await.message, None);
     s.prompt().has("Round half up.").has("The buyer's.");
     s.pr().facts().body.lacks("Ticket: ");
@@ -53,10 +54,10 @@ async fn a_plan_waits_for_a_go_ahead_and_a_wish_not_to_merge_outlasts_it() {
     let s = Story::new();
     let target = ask(&s, true).await;
     ticks(&s, &target).await.message.unwrap_or_default().has("Plan 1.");
-    s.engine().tell(&target, "Do not merge this before Monday.").await.unwrap();
+    s.engine().operator().tell(&target, "Do not merge this before Monday.").await.unwrap();
     ticks(&s, &target).await;
     assert!(s.repo.prs().is_empty());
-    s.engine().tell(&target, "go ahead").await.unwrap();
+    s.engine().operator().tell(&target, "go ahead").await.unwrap();
     ticks(&s, &target).await;
     let asked = s.world.agent().tasks().into_iter().filter(|it| it.kind == AddressFeedback);
     only(only(asked.collect()).items).body.has("Monday");

@@ -110,11 +110,11 @@ async fn what_is_told_answers_a_question_and_is_feedback_afterwards() {
     let s = asking().await;
     s.status().await.waiting_on.has(QUESTION);
     s.wait(minutes(1));
-    s.engine().tell(&s.target(), "\u{feff}Per order.\r\n").await.unwrap();
+    s.engine().operator().tell(&s.target(), "\u{feff}Per order.\r\n").await.unwrap();
     ticks(&s, 2).await;
     s.prompt().has(QUESTION).has("Per order.");
 
-    s.engine().tell(&s.target(), "Cap it at fifty dollars.").await.unwrap();
+    s.engine().operator().tell(&s.target(), "Cap it at fifty dollars.").await.unwrap();
     ticks(&s, 3).await;
     s.prompt().has("fifty dollars");
     assert_eq!(s.world.agent().kinds(), [Implement, Implement, AddressFeedback]);
@@ -125,22 +125,25 @@ async fn a_pull_request_with_no_ticket_can_be_told_too() {
     let s = Story::new();
     let pr = s.repo.open_pr("tidy");
     let target = s.watch(Target::Pr(pr.pr_ref())).await;
-    s.engine().tell(&target, "Rename it.").await.unwrap();
+    s.engine().operator().tell(&target, "Rename it.").await.unwrap();
     for _ in 0..3 {
         s.tick_on(&target).await;
     }
     assert_eq!((s.runs(AddressFeedback), pr.our_posts().len()), (1, 1));
     for text in [" ".into(), "a".repeat(20_000)] {
-        assert!(matches!(s.engine().tell(&target, &text).await, Err(Refusal::BadMessage)));
+        assert!(matches!(
+            s.engine().operator().tell(&target, &text).await,
+            Err(Refusal::BadMessage)
+        ));
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn what_a_person_leaves_in_a_taken_worktree_is_shipped_with_no_run() {
     let s = asking().await;
-    assert!(s.engine().take(&s.target()).await.unwrap().stopped);
+    assert!(s.engine().operator().take(&s.target()).await.unwrap().stopped);
     s.world.worktrees()[0].write("by-hand.txt", "the rest");
-    s.engine().take(&s.target()).await.unwrap();
+    s.engine().operator().take(&s.target()).await.unwrap();
     ticks(&s, 1).await;
     assert!(s.repo.pushes().is_empty());
 
@@ -155,7 +158,7 @@ async fn what_a_person_leaves_in_a_taken_worktree_is_shipped_with_no_run() {
 async fn a_taken_pull_request_gets_the_persons_change_or_none() {
     for (is_changed, pushes) in [(true, 2), (false, 1)] {
         let (s, _) = Story::with_pr().await;
-        s.engine().take(&s.target()).await.unwrap();
+        s.engine().operator().take(&s.target()).await.unwrap();
         if is_changed {
             s.world.worktrees()[0].write("by-hand.txt", "more");
         }

@@ -39,12 +39,12 @@ async fn a_stop_that_comes_with_the_verdict_prevents_the_push_and_loses_nothing(
 
     let (line, ()) = tokio::join!(s.on(Comment), async {
         tokio::time::sleep(minutes(1)).await;
-        s.engine().stop_all().await.unwrap();
+        s.engine().operator().stop_all().await.unwrap();
     });
     line.is("noop:stopped");
     assert_eq!(s.repo.pushes().len(), 1);
 
-    s.engine().resume_all().await.unwrap();
+    s.engine().operator().resume_all().await.unwrap();
     s.tick().await.is(ACTED);
     assert_eq!((s.runs(AddressFeedback), s.repo.pushes().len()), (1, 2));
 }
@@ -52,7 +52,7 @@ async fn a_stop_that_comes_with_the_verdict_prevents_the_push_and_loses_nothing(
 #[tokio::test(start_paused = true)]
 async fn only_a_person_lifts_the_kill_switch() {
     let (mut s, _) = Story::with_pr().await;
-    s.engine().stop_all().await.unwrap();
+    s.engine().operator().stop_all().await.unwrap();
     s.resume().await;
     s.tick().await.is("noop:stopped");
 

@@ -194,7 +194,7 @@ async fn what_could_never_fire_is_refused() {
     let engine = Engine::new(s.world.ports(), Policy::default()).with_routes(added_since);
     let waits = engine.waits();
     assert_eq!(code(waits).await, RouteUnavailable);
-    engine.stop_all().await.unwrap();
+    engine.operator().stop_all().await.unwrap();
     assert_eq!(code(s.waits()).await, RouteUnavailable);
     assert_eq!(s.waits().list().await.unwrap(), []);
 }
@@ -351,10 +351,10 @@ async fn the_kill_switch_holds_every_request_and_delivery() {
     let s = Fixture::new().await;
     let pr = s.building();
     s.register(&pr).await;
-    s.daemon.engine().stop_all().await.unwrap();
+    s.daemon.engine().operator().stop_all().await.unwrap();
     pr.close();
     assert_eq!((s.requests_in(60).await, s.inbox.count()), ((0, 0), 0));
-    s.daemon.engine().resume_all().await.unwrap();
+    s.daemon.engine().operator().resume_all().await.unwrap();
     pass(POLL).await;
     assert_eq!(s.inbox.all("outcome"), ["closed"]);
 }

@@ -50,8 +50,10 @@ fn libraries_are_silent_and_the_core_does_no_io() {
 
 #[test]
 fn the_core_names_no_service() {
+    // The prefix `github_pat_` is no offence: a token is hidden whatever the forge.
     let names = [
-        "Gitea", "gitea", "GitHub", "github.", ".github", "Linear", "linear.", "LINEAR", "_linear",
+        "Gitea", "gitea", "GitHub", "GITHUB", "github.", "github\"", "github ", ".github",
+        "Linear", "linear", "LINEAR",
     ];
     for name in ["core", "engine"] {
         let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../workon-{name}/src"));

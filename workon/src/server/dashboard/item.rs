@@ -133,7 +133,7 @@ pub(super) async fn tell(
     Form(Message { text }): Form<Message>,
 ) -> Result<Redirect, Problem> {
     let engine = dashboard.workon.engine();
-    engine.tell(&target(&dashboard.workon, &id).await?, &text).await?;
+    engine.operator().tell(&target(&dashboard.workon, &id).await?, &text).await?;
     Ok(visit.redirect(&format!("items/{id}")))
 }
 

@@ -46,8 +46,7 @@ impl Spend {
         let priced = days.iter().any(|(_, it)| it.usd > Some(0.0))
             || days.iter().all(|(_, it)| tokens(it) == 0.0);
         let say = |usage: &Usage| match (priced, usage.usd.unwrap_or_default()) {
-            (true, usd) if usage.estimated => format!("~{}", words::dollars(&usd)),
-            (true, usd) => words::dollars(&usd),
+            (true, usd) => words::dollars(&usd, &usage.estimated),
             (false, _) => format!("{} tokens", words::short(&(tokens(usage) as u64))),
         };
         let mut total = Usage::default();

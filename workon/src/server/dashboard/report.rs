@@ -34,8 +34,7 @@ fn whole(count: f64, _: &Figures) -> String {
 }
 
 fn cost(usd: f64, figures: &Figures) -> String {
-    let about = if figures.cost_estimated { "~" } else { "" };
-    format!("{about}{}", words::dollars(&usd))
+    words::dollars(&usd, &figures.cost_estimated)
 }
 
 fn time(seconds: f64, _: &Figures) -> String {

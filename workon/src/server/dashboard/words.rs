@@ -123,8 +123,8 @@ pub(super) fn link(url: &Option<String>) -> Option<Url> {
     Url::parse(url.as_ref()?).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
 }
 
-pub(super) fn dollars(usd: &f64) -> String {
-    format!("${usd:.2}")
+pub(super) fn dollars(usd: &f64, is_estimated: &bool) -> String {
+    workon_core::report::dollars(*usd, *is_estimated)
 }
 
 /// A count in a few characters.

@@ -39,14 +39,14 @@ async fn repo(
     let slug = &repo.slug;
     let base = listed.base.as_ref().unwrap_or(&repo.default_branch);
     let missing_base = gitea.tip(slug, base).await?.is_none().then_some(base);
-    let standing = common::Standing {
+    let access = common::Access {
         account,
         slug,
         is_archived: survey.is_read_only,
         can_push: survey.can_push,
         missing_base,
     };
-    common::standing(&listed.slug, &standing, report);
+    common::access(&listed.slug, &access, report);
     // Only an admin can see whether the base takes only signed commits.
     report.pushes_to(repo, account, false);
     if !survey.has_pull_requests {

@@ -107,14 +107,14 @@ pub(crate) fn judge(repos: &Repos, policy: &Policy, report: &mut Report) {
 fn access(listed: &RepoSlug, repo: &RepoFacts, report: &mut Report) {
     let Survey { account, private, archived, can_push, .. } = &repo.survey;
     let slug = &repo.survey.repo.slug;
-    let standing = common::Standing {
+    let access = common::Access {
         account,
         slug,
         is_archived: *archived,
         can_push: *can_push != Some(false) || account.bot,
         missing_base: repo.missing_base.as_ref(),
     };
-    common::standing(listed, &standing, report);
+    common::access(listed, &access, report);
     if *account == Author::bot("github-actions") {
         report.fail("pushes with a workflow's own token start no CI", OTHER_CREDENTIAL);
     }

@@ -181,8 +181,8 @@ async fn a_bare_resume_overrules_nobody() {
             }
         }
         s.work().await;
-        s.engine().stop_all().await.expect("the store works");
-        s.engine().resume_all().await.expect("the store works");
+        s.engine().operator().stop_all().await.expect("the store works");
+        s.engine().operator().resume_all().await.expect("the store works");
         s.work().await;
         assert!(!pr.facts().queued, "{who}");
         s.resume().await;

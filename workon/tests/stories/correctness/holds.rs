@@ -147,7 +147,7 @@ async fn only_its_author_or_a_resume_ends_a_request_not_to_merge() {
         s.approved_by("ana");
         pr.comment("ana", "Go ahead");
         pr.comment("bo", "Thanks");
-        s.engine().resume_all().await.expect("the store works");
+        s.engine().operator().resume_all().await.expect("the store works");
         assert!(!s.merges().await);
         s.why_waiting().await.has("bo");
 
@@ -167,7 +167,7 @@ async fn forgetting_an_item_and_watching_it_again_lifts_no_hold() {
     pr.comment("bo", "Not before the new price list is out.");
     s.work().await;
     s.approved_by("ana");
-    s.engine().forget(&s.target(), false).await.expect("all is pushed");
+    s.engine().operator().forget(&s.target(), false).await.expect("all is pushed");
     s.watch(s.target()).await;
     assert!(!s.merges().await);
     s.approved_by("bo");

@@ -27,10 +27,10 @@ async fn a_stopped_or_withdrawn_item_frees_its_place_when_its_pull_request_ends(
 async fn only_the_kill_switch_keeps_workon_from_noticing_the_end() {
     let (s, pr) = Story::with_pr().await;
     s.engine().stop(&s.target()).await.expect("it is tracked");
-    s.engine().stop_all().await.expect("the store works");
+    s.engine().operator().stop_all().await.expect("the store works");
     pr.merge();
     assert_eq!(s.requests(s.on(Merged)).await.1, []);
-    s.engine().resume_all().await.expect("the store works");
+    s.engine().operator().resume_all().await.expect("the store works");
     s.on(Merged).await.is(ACTED);
     assert_eq!((s.ticket.state(), s.world.worktrees().len()), ("Delivered".into(), 0));
 }
@@ -54,7 +54,7 @@ async fn a_spent_budget_is_restored_by_a_go_ahead_or_a_resume_and_by_nothing_els
         }
         s.ticket.comment("mallory", "Go ahead");
         pr.comment("mallory", "Go ahead");
-        s.engine().resume_all().await.expect("the store works");
+        s.engine().operator().resume_all().await.expect("the store works");
         s.work().await;
         assert_eq!((s.runs(AddressFeedback), s.told()), (0, 1), "{way}");
 
@@ -145,7 +145,7 @@ async fn intake_pauses_after_five_blocked_tickets_until_an_answer_or_a_resume() 
         s.world.agent().on(Implement, |turn| turn.usual());
         match by_answer {
             true => drop(tickets[2].comment("ana", "It is up again.")),
-            false => s.engine().resume_all().await.expect("the store works"),
+            false => s.engine().operator().resume_all().await.expect("the store works"),
         }
         sleep(minutes(5)).await;
         assert_eq!(tickets[6].state(), "In Review", "by an answer: {by_answer}");

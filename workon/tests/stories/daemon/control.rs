@@ -41,7 +41,7 @@ async fn under_the_kill_switch_nothing_is_asked_and_nothing_is_lost() {
     let (s, ticket, daemon) = stalled().await;
     let pr = s.pr().await;
     sleep(SOON).await;
-    s.engine().stop_all().await.unwrap();
+    s.engine().operator().stop_all().await.unwrap();
     sleep(2 * SECOND).await;
     assert_eq!(s.agents().await, 0);
 
@@ -49,7 +49,7 @@ async fn under_the_kill_switch_nothing_is_asked_and_nothing_is_lost() {
     daemon.webhooks(&s).await;
     assert_eq!(s.calls(minutes(25)).await, []);
 
-    s.engine().resume_all().await.unwrap();
+    s.engine().operator().resume_all().await.unwrap();
     sleep(SOON).await;
     assert_eq!(
         (answers(), ticket.state(), late.state()),

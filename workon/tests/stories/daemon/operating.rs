@@ -38,7 +38,11 @@ impl Site {
 
 impl Daemon {
     fn reconfigure(&self, policy: &Policy) {
-        self.driver.engine().reconfigure(self.process.ports(), policy.clone(), Routes::default());
+        self.driver.engine().operator().reconfigure(
+            self.process.ports(),
+            policy.clone(),
+            Routes::default(),
+        );
     }
 }
 
@@ -110,7 +114,7 @@ async fn a_forgotten_item_costs_nothing_and_takes_no_room_until_it_is_watched() 
     let mut s = Site::new();
     s.policy.repos[0].max_open_prs = 1;
     let (first, second, _daemon) = (s.ticket(), s.ticket(), s.serve().await);
-    s.engine().forget(&named(&first), false).await.unwrap();
+    s.engine().operator().forget(&named(&first), false).await.unwrap();
     let answers = ask(&s.repo.pr(1));
     sleep(minutes(2)).await;
     assert_eq!((answers(), second.state()), (0, "In Review".into()));
@@ -134,10 +138,10 @@ async fn unpushed_work_is_forgotten_only_by_force_and_even_then_is_kept() {
             s.world.agent().once(Implement, |turn| turn.write("half.txt", "half\n").stall());
         }
         let target = named(&s.half_done().await);
-        s.engine().forget(&target, false).await.unwrap_err().to_string().has("--force");
+        s.engine().operator().forget(&target, false).await.unwrap_err().to_string().has("--force");
         assert!(!s.status(target.clone()).await.stopped);
 
-        s.engine().forget(&target, true).await.unwrap();
+        s.engine().operator().forget(&target, true).await.unwrap();
         let status = Status::from(only(s.world.store().records()));
         assert_eq!((status.worktree, status.parked.len(), s.agents().await), (None, 1, 0));
     }
@@ -156,7 +160,7 @@ async fn a_worktree_goes_after_an_idle_week_or_when_asked_and_the_item_goes_on()
             s.status(named(&ticket)).await.worktree
         };
         if is_asked {
-            assert_eq!(s.engine().collect_garbage().await.unwrap().worktrees, ["ENG-1"]);
+            assert_eq!(s.engine().operator().collect_garbage().await.unwrap().worktrees, ["ENG-1"]);
         } else {
             assert!(worktree_after(6 * DAY).await.is_some());
         }
@@ -171,12 +175,12 @@ async fn a_worktree_goes_after_an_idle_week_or_when_asked_and_the_item_goes_on()
 async fn a_worktree_that_is_in_use_or_has_unpushed_work_stays() {
     let s = Site::new();
     let (taken, _daemon) = (s.ticket(), s.serve().await);
-    s.engine().take(&named(&taken)).await.unwrap();
+    s.engine().operator().take(&named(&taken)).await.unwrap();
     s.half_done().await;
     s.world.agent().once(Implement, |turn| turn.stall());
     s.ticket();
     sleep(SOON).await;
-    assert_eq!(s.engine().collect_garbage().await.unwrap().worktrees, [""; 0]);
+    assert_eq!(s.engine().operator().collect_garbage().await.unwrap().worktrees, [""; 0]);
     assert!(s.engine().statuses().await.unwrap().iter().all(|it| it.worktree.is_some()));
 }
 
@@ -251,7 +255,7 @@ async fn force_forgets_an_item_whose_head_was_never_fetched() {
     let (ticket, _daemon) = (s.ticket(), s.serve().await);
     s.repo.pr(1).commit(&[("mended.txt", "by hand\n")], "ana");
     sleep(minutes(1)).await;
-    s.engine().forget(&named(&ticket), true).await.unwrap();
+    s.engine().operator().forget(&named(&ticket), true).await.unwrap();
     assert_eq!(s.engine().statuses().await, Ok(vec![]));
 }
 
@@ -262,7 +266,7 @@ async fn a_run_that_was_stopped_before_it_changed_anything_keeps_no_worktree() {
     let (ticket, _daemon) = (s.ticket(), s.serve().await);
     ticket.move_to("Canceled");
     sleep(minutes(1)).await;
-    assert_eq!(s.engine().collect_garbage().await.unwrap().worktrees, ["ENG-1"]);
+    assert_eq!(s.engine().operator().collect_garbage().await.unwrap().worktrees, ["ENG-1"]);
 }
 
 #[tokio::test(start_paused = true)]

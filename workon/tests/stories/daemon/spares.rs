@@ -83,6 +83,25 @@ async fn a_spare_that_is_behind_a_lock_file_is_set_up_again_for_its_item() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn only_an_item_without_a_worktree_waits_for_a_spare_that_is_following_the_base() {
+    let site = site();
+    let _daemon = site.serve_with_spares(10).await;
+    site.starts_in_spare().await;
+    site.world.gate().once(|it| it.is(Port::Git, "checkout"), Fault::Delay(minutes(10)));
+    site.repo.commit("main", &[("NEWS.md", "2")], "bo");
+    sleep(SOON).await;
+    assert_eq!(site.world.gate().struck().len(), 1);
+
+    site.repo.prs()[0].comment("ana", "Please rename it.");
+    site.ticket();
+    sleep(2 * SOON).await;
+    assert_eq!(site.world.agent().kinds(), [Implement, AddressFeedback]);
+    sleep(minutes(10)).await;
+    let last = site.world.agent().tasks().pop().expect("the agent has run");
+    assert!(last.kind == Implement && last.worktree.to_string_lossy().contains("spare"));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_spare_whose_setup_fails_is_not_taken_and_not_tried_over_and_over() {
     let site = site();
     site.world.agent().on(Implement, |turn| turn.usual());
@@ -144,8 +163,9 @@ async fn collecting_garbage_removes_a_spare_once_no_daemon_keeps_it() {
     let site = site();
     let daemon = site.serve_with_spares(10).await;
     site.starts_in_spare().await;
-    let collect =
-        async || site.engine().collect_garbage().await.expect("the store works").worktrees;
+    let collect = async || {
+        site.engine().operator().collect_garbage().await.expect("the store works").worktrees
+    };
     assert_eq!((collect().await, site.world.worktrees().len()), (vec!["ENG-1".into()], 1));
     daemon.driver.engine().shut_down();
     daemon.task.await.expect("it ends");

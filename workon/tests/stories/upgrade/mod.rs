@@ -149,7 +149,7 @@ async fn print_samples() {
 
 async fn import(s: &Story, file: &str) {
     let handover = workon::import::parse(file.as_bytes()).expect("the file is valid");
-    s.engine().import(handover).await.expect("it is new");
+    s.engine().operator().import(handover).await.expect("it is new");
 }
 
 /// Has the ticket's project park it.
