@@ -1,6 +1,6 @@
 //! The executor: it steps a machine under a lease, stores what that asks it to, and carries out effects.
 
-use std::{ops::ControlFlow, panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures::FutureExt as _;
 use tokio_util::sync::CancellationToken;
@@ -30,7 +30,9 @@ pub(crate) trait Subject: Send + Sync {
 
     fn needs_slot(&self) -> bool;
 
-    /// Stores it, and takes out of `unsaved` what went with it.
+    /// Stores it, and takes out of `unsaved` what has gone with it.
+    ///
+    /// A stop can drop the future at any point. The next step then says whether to try again.
     fn store(
         &mut self,
         keeper: &Keeper<'_>,
@@ -38,8 +40,16 @@ pub(crate) trait Subject: Send + Sync {
     ) -> impl Future<Output = Result<(), Refusal>> + Send;
 }
 
-/// Whether to store it first, and then its end, or else an effect with the pause before that.
-pub(crate) type Step<End> = (Keep, ControlFlow<End, (Box<Effect>, Duration)>);
+pub(crate) enum Step<End> {
+    Perform { keep: Keep, effect: Box<Effect>, after: Duration },
+    End(Keep, End),
+}
+
+/// Why a subject could not be taken to a stored end, with the end that it reached if it did.
+pub(crate) struct Unfinished<End> {
+    pub why: Refusal,
+    pub end: Option<End>,
+}
 
 /// What an effect is carried out for.
 #[derive(Clone, Copy)]
@@ -98,25 +108,23 @@ impl<'e> Executor<'e> {
     }
 
     /// Steps the subject to its end. Dropping the future is as safe as a crash.
-    ///
-    /// An error comes with the end, if there is one and it could not be stored.
     pub async fn run<S: Subject>(
         mut self,
         subject: &mut S,
         interrupt: &CancellationToken,
-    ) -> Result<S::End, (Refusal, Option<S::End>)> {
+    ) -> Result<S::End, Unfinished<S::End>> {
         let result = match self.until_it_ends(subject, interrupt).await {
             Ok((keep, end)) => match self.save(subject, keep).await {
                 Ok(()) => Ok(end),
-                Err(why) => Err((why, Some(end))),
+                Err(why) => Err(Unfinished { why, end: Some(end) }),
             },
-            Err(why) => Err((why, None)),
+            Err(why) => Err(Unfinished { why, end: None }),
         };
         // What was paid for is recorded even if the subject is no longer this driver's to store.
         for run in &self.unsaved.runs {
             self.engine.record_run(run).await;
         }
-        _ = self.save(subject, Keep::No).await;
+        _ = self.after_saving().await;
         result
     }
 
@@ -153,8 +161,10 @@ impl<'e> Executor<'e> {
             let goes_on = matches!(why, Interruption::Failed(_));
             input = Input::Interrupted(why, self.meter.take().map(|meter| meter.read()));
             if !goes_on {
-                let (keep, next) = subject.step(input, engine.now(), &mut self.unsaved);
-                return next.break_value().map(|end| (keep, end)).ok_or(Refusal::LeaseLost);
+                return match subject.step(input, engine.now(), &mut self.unsaved) {
+                    Step::End(keep, end) => Ok((keep, end)),
+                    Step::Perform { .. } => Err(Refusal::LeaseLost),
+                };
             }
         }
     }
@@ -166,10 +176,9 @@ impl<'e> Executor<'e> {
     ) -> Result<(Keep, S::End), Refusal> {
         let (engine, keeper) = (self.engine, self.keeper);
         loop {
-            let (keep, (effect, after)) = match subject.step(input, engine.now(), &mut self.unsaved)
-            {
-                (keep, ControlFlow::Break(end)) => return Ok((keep, end)),
-                (keep, ControlFlow::Continue(next)) => (keep, next),
+            let (keep, effect, after) = match subject.step(input, engine.now(), &mut self.unsaved) {
+                Step::End(keep, end) => return Ok((keep, end)),
+                Step::Perform { keep, effect, after } => (keep, effect, after),
             };
             if !subject.needs_slot() {
                 keeper.free_slot().await;
@@ -209,6 +218,10 @@ impl<'e> Executor<'e> {
             }
             self.engine.sleep(SAVE_RETRY).await;
         }
+        self.after_saving().await
+    }
+
+    async fn after_saving(&mut self) -> Result<(), Refusal> {
         if std::mem::take(&mut self.got_through) {
             self.engine.end_pause().await?;
         }

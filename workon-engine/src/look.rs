@@ -1,6 +1,6 @@
 //! Giving a look at an item to the executor: the item's lease, its record, and the result lines.
 
-use std::{ops::ControlFlow, time::Duration};
+use std::time::Duration;
 
 use futures::{TryFutureExt as _, future::BoxFuture};
 use tokio_util::sync::CancellationToken;
@@ -14,7 +14,7 @@ use workon_core::{
 
 use crate::{
     Engine, Refusal,
-    executor::{About, Executor, Heeds, Step, Subject},
+    executor::{About, Executor, Heeds, Step, Subject, Unfinished},
     lease::{HEARTBEAT, Keeper, LEASE, locked},
 };
 
@@ -29,6 +29,12 @@ struct Looking<'e> {
     /// `None` only while it takes a step, and so after a panic in one.
     machine: Option<Machine<'e>>,
     stored: Option<Record>,
+}
+
+enum Looked {
+    Lines(Vec<ResultLine>),
+    /// The item with this name is to be looked at instead.
+    Redirect(Alias),
 }
 
 impl Engine {
@@ -88,23 +94,29 @@ impl Engine {
             let ending = Box::pin(look.executor(&keeper).run(&mut look, interrupt)).await;
             keeper.release().await;
             match ending {
-                Ok(Ok(lines)) => return lines,
+                Ok(Looked::Lines(lines)) => return lines,
                 // Only an item that is not stored yet is redirected, and only to one that is.
-                Ok(Err(known)) | Err((_, Some(Err(known)))) => name = known,
-                Err((why, lines)) => {
-                    let (mut lines, note) =
-                        (lines.and_then(Result::ok).unwrap_or_default(), why.to_string());
-                    let report = Outcome::Error
-                        .because(self.redact(&note))
-                        .until(self.now() + 30 * HEARTBEAT);
-                    match lines.last_mut() {
-                        Some(last) => last.report = report,
-                        None => lines.push(trigger.line(&Item::new(&name), report)),
-                    }
-                    return lines;
-                }
+                Ok(Looked::Redirect(known)) => name = known,
+                Err(unfinished) => return self.failed(&name, trigger, unfinished),
             }
         }
+    }
+
+    /// The lines of a look whose end could not be stored.
+    fn failed(
+        &self,
+        name: &Alias,
+        trigger: &Trigger,
+        Unfinished { why, end }: Unfinished<Looked>,
+    ) -> Vec<ResultLine> {
+        let mut lines = if let Some(Looked::Lines(lines)) = end { lines } else { Vec::new() };
+        let note = self.redact(&why.to_string());
+        let report = Outcome::Error.because(note).until(self.now() + 30 * HEARTBEAT);
+        match lines.last_mut() {
+            Some(last) => last.report = report,
+            None => lines.push(trigger.line(&Item::new(name), report)),
+        }
+        lines
     }
 
     /// Takes the item's lease and reads it, or says why there is nothing to do.
@@ -172,8 +184,7 @@ impl Looking<'_> {
 }
 
 impl Subject for Looking<'_> {
-    /// Its result lines, or else the name of the item to look at instead.
-    type End = Result<Vec<ResultLine>, Alias>;
+    type End = Looked;
 
     fn step(&mut self, input: Input, now: Timestamp, unsaved: &mut History) -> Step<Self::End> {
         let machine = self.machine.take().unwrap_or_else(|| {
@@ -188,9 +199,9 @@ impl Subject for Looking<'_> {
         unsaved.marks.extend(history.marks);
         self.machine = Some(machine);
         match next {
-            Next::Perform { effect, after } => (keep, ControlFlow::Continue((effect, after))),
-            Next::Redirect(name) => (Keep::No, ControlFlow::Break(Err(name))),
-            Next::Done(lines) => (keep, ControlFlow::Break(Ok(lines))),
+            Next::Perform { effect, after } => Step::Perform { keep, effect, after },
+            Next::Redirect(name) => Step::End(Keep::No, Looked::Redirect(name)),
+            Next::Done(lines) => Step::End(keep, Looked::Lines(lines)),
         }
     }
 

@@ -69,6 +69,7 @@ impl Response {
         #[derive(Deserialize)]
         struct Flawless<T> {
             data: T,
+            /// Only an empty list is of this type.
             #[serde(rename = "errors")]
             _none: Option<[(); 0]>,
         }

@@ -94,10 +94,13 @@ impl TrackerFeed for IssueTracker {
 
         let mut places: BTreeMap<RepoId, Place> =
             cursor.and_then(|it| serde_json::from_str(&it.0).ok()).unwrap_or_default();
-        let mut by_age = Vec::from_iter(places.iter().map(|(id, it)| (it.read_at, id)));
+        let (names, missing) = (locked(&self.names).clone(), locked(&self.missing).clone());
+        // One that is missing never gets any newer, and so must not take a turn.
+        let takes_turns = |id: &RepoId| names.get(id).is_some_and(|it| !missing.contains_key(it));
+        let in_turn = places.iter().filter(|(id, _)| takes_turns(id));
+        let mut by_age = Vec::from_iter(in_turn.map(|(id, it)| (it.read_at, id)));
         by_age.sort_unstable();
         let resting = BTreeSet::from_iter(by_age.into_iter().skip(REPOS_A_POLL).map(|(_, id)| id));
-        let names = locked(&self.names).clone();
         let poll = async |(id, slug): (RepoId, RepoSlug)| {
             let polled = match places.get(&id) {
                 Some(place) if resting.contains(&id) => Some(place.unpolled(slug)),

@@ -1,6 +1,6 @@
 //! Giving a milestone's review to the executor.
 
-use std::{ops::ControlFlow, time::Duration};
+use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 use workon_core::{
@@ -38,7 +38,7 @@ impl Engine {
             let Some(mut review) = due else { return Ok(Carried::Done) };
             let (executor, never) =
                 (Executor::new(keeper, Heeds::Stops(None)), CancellationToken::new());
-            Box::pin(executor.run(&mut review, &never)).await.map_err(|(why, _)| why)?
+            Box::pin(executor.run(&mut review, &never)).await.map_err(|it| it.why)?
         };
         match review.await {
             Err(Refusal::KillSwitch | Refusal::ShuttingDown) => Ok(Carried::NotNow),
@@ -59,13 +59,12 @@ impl Subject for MilestoneReview<'_> {
     fn step(&mut self, input: Input, now: Timestamp, unsaved: &mut History) -> Step<Self::End> {
         let ReviewTransition { keep, run, next, .. } = MilestoneReview::step(self, input, now);
         unsaved.runs.extend(run);
-        let next = match next {
-            ReviewNext::Perform(effect) => ControlFlow::Continue((effect, Duration::ZERO)),
-            ReviewNext::Done(carried) => ControlFlow::Break(Ok(carried)),
-            ReviewNext::NoVerdict(why) => ControlFlow::Break(Err(Refusal::AgentFailed(why))),
-            ReviewNext::Failed(error) => ControlFlow::Break(Err(error.into())),
-        };
-        (keep, next)
+        match next {
+            ReviewNext::Perform(effect) => Step::Perform { keep, effect, after: Duration::ZERO },
+            ReviewNext::Done(carried) => Step::End(keep, Ok(carried)),
+            ReviewNext::NoVerdict(why) => Step::End(keep, Err(Refusal::AgentFailed(why))),
+            ReviewNext::Failed(error) => Step::End(keep, Err(error.into())),
+        }
     }
 
     fn about(&self) -> PortResult<About<'_>> {
@@ -80,8 +79,9 @@ impl Subject for MilestoneReview<'_> {
         let engine = keeper.engine;
         // No lease fences the index, so this is how a driver that has lost its own finds out.
         keeper.patiently(|| keeper.renew()).await?;
-        for run in std::mem::take(&mut unsaved.runs) {
-            engine.record_run(&run).await;
+        while let Some(run) = unsaved.runs.last() {
+            engine.record_run(run).await;
+            unsaved.runs.pop();
         }
         let is_kept = engine.edit_index(|index| self.keep(index, engine.now())).await?;
         is_kept.then_some(()).ok_or(Refusal::ProjectRemoved)

@@ -10,7 +10,7 @@ use workon::{
     ports::{Gap, MilestoneVerdict},
     project::{MilestoneGate, ProjectStatus, dot, mermaid},
 };
-use workon_sim::{ProjectHandle, TicketHandle, Worktree, World};
+use workon_sim::{Call, ProjectHandle, TicketHandle, Worktree, World};
 
 use crate::harness::*;
 
@@ -259,6 +259,54 @@ async fn a_review_that_the_kill_switch_ends_is_no_failure_of_the_agents() {
     }
     plan.serve(3).await;
     assert_eq!((plan.reviews(), plan.world.tickets().len()), (5, 3));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stop_while_a_verdict_is_being_stored_loses_neither_it_nor_its_cost() {
+    for method in ["record_run", "put_documents"] {
+        let (plan, mut has_run) = (Plan::at_risk().await, false);
+        let saves_the_verdict = move |call: &Call| {
+            has_run |= call.is(Port::Agent, "run");
+            has_run && call.is(Port::Store, method)
+        };
+        plan.world.gate().once(saves_the_verdict, Fault::Delay(4 * POLL));
+        plan.serving(async {
+            wait(2).await;
+            plan.engine().operator().stop_all().await.unwrap();
+            wait(1).await;
+        })
+        .await;
+        plan.engine().operator().resume_all().await.unwrap();
+        plan.serve(3).await;
+        let runs = plan.world.ports().store.runs(None, Default::default()).await.unwrap();
+        let paid = runs.iter().filter(|it| it.task == ReviewMilestone).count();
+        assert_eq!((plan.reviews(), paid, plan.project.updates().len()), (1, 1, 1), "{method}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_review_whose_agent_panics_is_given_up_after_three_runs() {
+    let plan = Plan::at_risk().await;
+    plan.world.agent().on(ReviewMilestone, |_| -> Ending { panic!("a bug in the adapter") });
+    plan.serve(360).await;
+    assert_eq!((plan.reviews(), plan.project.updates().len()), (3, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_review_that_meets_a_usage_limit_pauses_the_others_before_they_get_its_slot() {
+    let mut plan = Plan::at_risk().await;
+    plan.policy.max_parallel = 1;
+    let limit = || Ending::Unavailable { reason: "a usage limit".into(), retry_at: None };
+    plan.world.agent().once(ReviewMilestone, move |_| limit());
+    plan.world.gate().once(|call| call.is(Port::Git, "remove"), Fault::Delay(6 * POLL));
+    plan.serving(async {
+        wait(2).await;
+        let other = workon::target::Target::Ticket(plan.world.ticket("Add gift cards").key());
+        plan.engine().watch(&other, Default::default()).await.unwrap();
+        wait(8).await;
+    })
+    .await;
+    assert_eq!(plan.world.agent().kinds(), [ReviewMilestone]);
 }
 
 #[tokio::test(start_paused = true)]

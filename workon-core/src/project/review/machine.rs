@@ -69,7 +69,7 @@ enum Phase {
     Post,
 }
 
-/// What a phase gives, unless the step ends first.
+/// What a phase gives, unless it must first ask for an effect, or one has failed.
 type Flow<T> = Result<T, ReviewNext>;
 
 impl MilestoneReview<'_> {
@@ -78,13 +78,7 @@ impl MilestoneReview<'_> {
     /// Whoever stores it as [`ReviewTransition::keep`] says may crash at any point.
     pub fn step(&mut self, input: Input, now: Timestamp) -> ReviewTransition {
         self.course.log.clear();
-        let mut flow = self.take_in(input, now);
-        let next = loop {
-            match flow {
-                Ok(()) => flow = self.go_on().map(|phase| self.course.phase = phase),
-                Err(next) => break next,
-            }
-        };
+        let (Ok(next) | Err(next)) = self.take_in(input, now).and_then(|()| self.go_on());
         if let ReviewNext::Perform(effect) = &next {
             self.course.pending = Some((**effect).clone());
         }
@@ -94,7 +88,8 @@ impl MilestoneReview<'_> {
 
     /// Whether an agent slot is still of use.
     pub fn needs_slot(&self) -> bool {
-        matches!(self.course.phase, Phase::Begin | Phase::Judge | Phase::Running)
+        // After a run that met a usage limit, the pause must be set before another gets the slot.
+        !matches!(self.course.phase, Phase::Tidy(None) | Phase::Post)
     }
 
     fn take_in(&mut self, input: Input, now: Timestamp) -> Flow<()> {
@@ -114,33 +109,45 @@ impl MilestoneReview<'_> {
                 );
             }
             (Input::Interrupted(why, used), _) => {
-                used.into_iter().for_each(|(usage, _)| self.pay(usage, now));
+                if let Some((usage, _)) = used {
+                    self.pay(usage, now);
+                }
                 return Err(self.interrupted(why));
             }
         }
         Ok(())
     }
 
-    /// Takes the phase to its end, and gives the next.
-    fn go_on(&mut self) -> Flow<Phase> {
+    fn go_on(&mut self) -> Flow<ReviewNext> {
         match self.course.phase.clone() {
             Phase::Begin => self.begin(),
-            Phase::Judge | Phase::Running => Err(self.judge()?),
+            Phase::Judge | Phase::Running => self.judge(),
             Phase::Tidy(ending) => {
                 self.tidy()?;
-                ending.map_or(Ok(Phase::Post), |ending| Err(self.give_up(ending)?))
+                match ending {
+                    Some(ending) => self.give_up(ending),
+                    None => self.enter(Phase::Post),
+                }
             }
-            Phase::Post => Err(self.post()?),
+            Phase::Post => self.post(),
         }
     }
 
-    fn begin(&mut self) -> Flow<Phase> {
-        let is_recovered = self.recover();
-        if !is_recovered && self.needs_agent() {
-            return Ok(Phase::Judge);
+    fn enter(&mut self, phase: Phase) -> Flow<ReviewNext> {
+        self.course.phase = phase;
+        self.go_on()
+    }
+
+    fn begin(&mut self) -> Flow<ReviewNext> {
+        if self.recover() {
+            self.course.keep = Keep::Yes;
+            Ok(ReviewNext::Done(Carried::Done))
+        } else if self.needs_agent() {
+            self.enter(Phase::Judge)
+        } else {
+            self.course.keep = Keep::Yes;
+            self.enter(Phase::Tidy(None))
         }
-        self.course.keep = Keep::Yes;
-        if is_recovered { Err(ReviewNext::Done(Carried::Done)) } else { Ok(Phase::Tidy(None)) }
     }
 
     /// Checks out the base branch, and starts the agent.
@@ -182,9 +189,14 @@ impl MilestoneReview<'_> {
     }
 
     fn interrupted(&mut self, why: Interruption) -> ReviewNext {
-        // After a lost lease, the review is not this driver's to store.
-        if why != Interruption::LeaseLost && matches!(self.course.phase, Phase::Running) {
-            self.uncount_run();
+        let has_broken_down = matches!(why, Interruption::Failed(_)) && self.course.run.is_some();
+        match self.course.phase {
+            // The review is no longer this process's to store.
+            _ if why == Interruption::LeaseLost => {}
+            Phase::Running if !has_broken_down => self.uncount_run(),
+            // What was interrupted may be the saving of the run's result.
+            Phase::Tidy(_) => self.course.keep = Keep::Yes,
+            _ => {}
         }
         match why {
             Interruption::Failed(error) => error.into(),
@@ -192,9 +204,9 @@ impl MilestoneReview<'_> {
         }
     }
 
-    /// A failure here holds up no verdict.
+    /// A worktree that cannot be removed holds up no verdict.
     fn tidy(&self) -> Flow<()> {
-        match self.workspace().and_then(|at| self.ask(e::Discard { at })) {
+        match self.ask(e::Discard { at: self.workspace()? }) {
             Err(ReviewNext::Failed(_)) => Ok(()),
             flow => flow,
         }
@@ -231,7 +243,9 @@ impl MilestoneReview<'_> {
         let (health, body) = (verdict.health, unposted.body.clone());
         self.ask(e::PostUpdate { project: project.clone(), milestone, health, body })?;
         // The gaps are in the graph before the verdict counts, or later milestones could slip past them.
-        self.ask(e::ScanTickets { tickets: filed.clone() })?;
+        if !filed.is_empty() {
+            self.ask(e::ScanTickets { tickets: filed.clone() })?;
+        }
         match self.summary(verdict, &filed) {
             (what, message, true) => self.ask(e::Alert { project, what, message })?,
             (what, message, false) => self.log(LogKind::Info, message, Some(what)),

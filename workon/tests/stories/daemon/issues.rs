@@ -219,7 +219,7 @@ async fn a_reply_closes_no_issue() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn many_repositories_take_turns_and_one_that_is_gone_stops_no_other() {
+async fn many_repositories_take_turns_and_those_that_are_gone_stop_no_other() {
     let mut s = site();
     let listed = |slug: &str| {
         let mut repo = RepoPolicy::new(slug.parse().unwrap());
@@ -236,6 +236,12 @@ async fn many_repositories_take_turns_and_one_that_is_gone_stops_no_other() {
     let issues = Vec::from_iter(repos.iter().step_by(40).map(label));
     sleep(3 * POLL + SOON).await;
     assert!(issues.iter().all(|it| it.facts().assignees == [ROBOT]));
+
+    repos[..60].iter().for_each(|it| _ = it.hide_for(minutes(60)));
+    sleep(minutes(3)).await;
+    let issue = label(&repos[99]);
+    sleep(3 * POLL + SOON).await;
+    assert_eq!(issue.facts().assignees, [ROBOT]);
 }
 
 #[tokio::test(start_paused = true)]
