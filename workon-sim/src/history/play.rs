@@ -245,10 +245,10 @@ impl<D: Driver, S: Fn(&Process, Policy) -> D> Stage<S, D> {
     async fn lose_store(&mut self) {
         self.world.kill();
         self.stopped_at = None;
+        lock(&self.cast).hand_back();
         self.world.clock().sleep(Duration::from_secs(20)).await;
         self.world.store().wipe();
         self.witness.excuse_budgets();
-        lock(&self.cast).hand_back();
     }
 
     async fn send(&mut self, event: Option<Event>, delivery: Delivery) {

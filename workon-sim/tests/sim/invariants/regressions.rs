@@ -397,3 +397,22 @@ fn an_answer_on_the_ticket_that_guides_a_later_run_calls_for_a_new_approval() {
     let world = holds(&History { setting, ..history }).world;
     assert_eq!(world.repo().pr(1).state(), workon_core::facts::PrState::Open);
 }
+
+#[test]
+fn a_ticket_that_is_handed_back_shows_so_before_a_new_store_reads_it() {
+    let quirks = Quirks { forge_lag: 3, tracker_lag: 3, ..Quirks::default() };
+    let setting = Setting { mode: Mode::Solo, merges: true, quirks, ..Setting::default() };
+    let steps = [
+        Tick,
+        Do(Withdraw(Reassign), Once),
+        Do(ClearDraft, Once),
+        Do(Approve(Operator), Once),
+        Do(Approve(Colleague), Once),
+        Wait(10, Once),
+        Tick,
+        Tick,
+        DeleteStore,
+        Do(Object(Operator), Once),
+    ];
+    holds(&History { setting, ..History::of(steps) });
+}
