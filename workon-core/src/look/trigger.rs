@@ -150,18 +150,17 @@ impl Trigger {
         self.is_dry_run() || matches!(self, Self::Listen)
     }
 
-    /// Whether it looks at a stopped item, whose pull request may have ended or which a comment may resume.
+    /// Whether it looks at a stopped item, whose pull request may have ended or been reopened, or which a comment may resume.
     fn looks_while_stopped(&self, item: &Item) -> bool {
         use EventType::{ConvergenceCheck, PrClosed, PrComment, PrMerged};
-        let looks = match self {
+        match self {
             Self::Event(_) => {
                 matches!(self.event_type(), PrMerged | PrClosed | ConvergenceCheck | PrComment)
                     && item.life.pr_ref().is_some()
             }
-            Self::Tick(_) => true,
+            Self::Tick(look) => !item.is_torn_down() || look.revive && item.life.pr_ref().is_some(),
             _ => false,
-        };
-        looks && !item.is_torn_down()
+        }
     }
 
     /// The result line that gives a report on an item.

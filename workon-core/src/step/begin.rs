@@ -35,6 +35,12 @@ pub(super) fn run(m: &mut Machine<'_>) -> Flow<Report> {
         trigger if !m.is_stored && (trigger.is_aside() || trigger.tick().is_some()) => {
             Ok(Outcome::Error.because("it is not tracked"))
         }
+        Trigger::Tick(_) | Trigger::Event(_)
+            if m.item.is_torn_down()
+                && let Some(reason) = m.control.stop_reason() =>
+        {
+            after_stop_and_teardown(m, Noop::Stopped.because(reason))
+        }
         Trigger::Tick(_) => tick(m),
         Trigger::Event(it) => event(m, it),
         Trigger::Track { target, named, choices } => track::run(m, target, *named, choices),
@@ -75,6 +81,20 @@ fn untouched(m: &mut Machine<'_>, report: Report) -> Report {
 fn hear_while_stopped(m: &mut Machine<'_>) -> Flow<Option<Report>> {
     let is_mine = m.policy.owner.as_ref() == Some(&m.control.owner);
     if is_mine && m.control.stopped.is_some() { commands::listen(m) } else { Ok(None) }
+}
+
+/// A reopening is noted even so, or no comment could ever resume the item.
+fn after_stop_and_teardown(m: &mut Machine<'_>, stopped: Report) -> Flow<Report> {
+    let is_mine = m.policy.owner.as_ref() == Some(&m.control.owner);
+    match catch(read::pr(m), |_| true)? {
+        Ok(snapshot) if is_mine && snapshot.pr.state == PrState::Open => {
+            let heard = commands::listen(m)?;
+            observe::see(m, &snapshot);
+            m.progress.admitted = true;
+            Ok(heard.unwrap_or(stopped))
+        }
+        _ => Ok(untouched(m, stopped)),
+    }
 }
 
 fn tick(m: &mut Machine<'_>) -> Flow<Report> {

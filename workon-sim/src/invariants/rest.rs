@@ -161,7 +161,11 @@ impl Case<'_> {
         let opposed = self.journal.setting.mode == Mode::Bots && self.is_opposed(NOW);
         let cannot_reply = self.state[pr.key()].own_review_pending
             && self.told().any(|it| matches!(it.0, Message::Unanswerable(_)));
-        told || asked || cannot_reply || opposed || is_held && !stalls
+        let was_refused = self.open_escalations().any(|(message, then)| {
+            matches!(message, Message::Escalation(it) if it.contains("could not be merged"))
+                && then.pr.as_ref().is_some_and(|it| it.head == pr.head)
+        });
+        told || asked || was_refused || cannot_reply || opposed || is_held && !stalls
     }
 
     /// Whether, with people reviewing, one of them knows that it is their turn.

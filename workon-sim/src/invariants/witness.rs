@@ -30,6 +30,8 @@ use crate::{
 };
 
 const RECENT: Duration = Duration::from_secs(15);
+/// How soon a message whose answer was lost is sent again.
+const RESENT_WITHIN: Duration = Duration::from_secs(3);
 
 /// Watches the first ticket and the first repository of a world.
 #[derive(Clone)]
@@ -56,6 +58,8 @@ pub(super) struct Journal {
     observed: HashMap<usize, BTreeMap<Branch, Sha>>,
     /// The writes that have not taken effect: the lease that each was sent under, and the truths.
     under_way: HashMap<usize, (Option<u64>, Vec<Truth>)>,
+    /// Each process's last comment on the ticket, until one lands: when it was sent, and the truths.
+    unlanded: HashMap<usize, (Timestamp, Vec<Truth>)>,
     /// When each process last read the pull request, and what that could show.
     looks: HashMap<usize, (Timestamp, Truth)>,
     /// The remarks on the ticket that reached the agent other than as feedback.
@@ -131,6 +135,7 @@ impl Witness {
             endless: None,
             observed: HashMap::new(),
             under_way: HashMap::new(),
+            unlanded: HashMap::new(),
             looks: HashMap::new(),
             briefs: Vec::new(),
             writes: 0,
@@ -254,18 +259,26 @@ impl Watcher for Mutex<Journal> {
             truths.extend(lags.then(|| journal.shown(&mut state, call)));
         }
         // Only a merge needs a read just before it. A message may tell of a look seconds ago.
-        let look = journal
-            .looks
-            .get(&call.process)
-            .filter(|_| call.is(Port::Tracker, "comment") || call.is(Port::Tracker, "post"));
+        let look = journal.looks.get(&call.process).filter(|_| is_message(call));
         let look = look.filter(|(at, _)| *at < state.now && state.now <= *at + RECENT);
         truths.extend(look.map(|(_, truth)| truth.clone()));
+        if is_message(call) {
+            // One that is sent again was written for how things stood the first time.
+            match journal.unlanded.remove(&call.process) {
+                Some((at, first)) if state.now <= at + RESENT_WITHIN => truths = first,
+                _ => _ = journal.unlanded.insert(call.process, (state.now, truths.clone())),
+            }
+        }
         journal.under_way.insert(call.index, (process.life.store.item_lease(), truths));
     }
 
     fn took_effect(&self, process: &Process, call: Call, state: &State) {
         lock(self).see(process, call, state);
     }
+}
+
+fn is_message(call: Call) -> bool {
+    call.is(Port::Tracker, "comment") || call.is(Port::Tracker, "post")
 }
 
 impl Journal {
@@ -295,6 +308,9 @@ impl Journal {
             self.writes += 1;
             self.sweeps += usize::from(call.is(Port::Shell, "end_strays"));
             let (lease, sent) = self.under_way.remove(&call.index).unwrap_or_default();
+            if is_message(call) {
+                self.unlanded.remove(&call.process);
+            }
             // A daemon shows at once that it has heard someone, whoever has the item.
             let is_greeting =
                 ["progress", "delegate", "acknowledge"].iter().any(|it| call.is(Port::Tracker, it));

@@ -64,6 +64,23 @@ async fn a_stop_that_the_operator_undid_is_not_obeyed_again() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_comment_resumes_a_stopped_item_that_was_closed_and_reopened() {
+    let (s, pr) = Story::with_pr().await;
+    s.ticket.comment("ana", "workon stop");
+    s.tick().await.is("noop:stopped");
+    pr.close();
+    ticks(&s, 1).await;
+    pr.reopen();
+    pr.comment("ana", "Please rename it.");
+    s.on(ConvergenceCheck).await.is("noop:stopped");
+    assert_eq!(s.runs(AddressFeedback), 0);
+
+    s.ticket.comment("ana", "workon resume");
+    ticks(&s, 3).await;
+    assert_eq!((s.status().await.stopped, s.runs(AddressFeedback)), (false, 1));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_new_store_keeps_a_stop_and_acknowledges_nothing_again() {
     for (commands, stopped) in
         [(&["workon stop"][..], true), (&["workon stop", "workon resume"], false)]

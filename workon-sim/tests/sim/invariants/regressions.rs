@@ -416,3 +416,51 @@ fn a_ticket_that_is_handed_back_shows_so_before_a_new_store_reads_it() {
     ];
     holds(&History { setting, ..History::of(steps) });
 }
+
+#[test]
+fn a_resume_is_heard_after_a_close_and_a_reopening() {
+    let steps = [
+        Tick,
+        Steer(Stop),
+        Rest,
+        Steer(Resume),
+        Do(Remark(Bot, NewThread), Lost),
+        Do(Close, Twice),
+        Do(Reopen, Once),
+    ];
+    assert_eq!(holds(&History::of(steps)).world.agent().kinds(), [Implement, AddressFeedback]);
+}
+
+#[test]
+fn a_merge_that_is_refused_during_a_push_and_its_undoing_is_left_to_a_person() {
+    let quirks = Quirks { forge_lag: 3, slow_forge: true, ..Quirks::default() };
+    let setting = Setting { mode: Mode::Solo, merges: true, quirks, ..Setting::default() };
+    let steps = [
+        Tick,
+        Wait(10, Once),
+        Tick,
+        Tick,
+        Do(ClearDraft, Once),
+        Do(Approve(Operator), Once),
+        Do(Approve(Colleague), Once),
+        Do(Restore, Once),
+        Do(Push(Green), Once),
+        Do(Rewind, Once),
+    ];
+    holds(&History { setting, ..History::of(steps) });
+}
+
+#[test]
+fn a_go_ahead_that_shows_between_an_escalation_and_its_resending_answers_it() {
+    let setting =
+        Setting { quirks: Quirks { tracker_lag: 3, ..Quirks::default() }, ..Setting::default() };
+    let late = workon_sim::Fault::LandLate(std::time::Duration::from_secs(10));
+    let steps = [
+        Fault(18, FailBefore),
+        Tick,
+        Agent(Idle, 2),
+        Meanwhile(GoAhead(Operator, Venue::Ticket)),
+        WriteFault(Port::Tracker, 0, late),
+    ];
+    holds(&History { setting, ..History::of(steps) });
+}
