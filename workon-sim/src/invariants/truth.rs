@@ -57,7 +57,7 @@ pub(super) struct Truth {
     pub ran_for: Purpose,
 }
 
-/// The base tip that a run was merging, and the remarks that it was given.
+/// The base tip that a run was merging, and the feedback that it was given.
 pub(super) type Purpose = (Option<Sha>, Vec<String>);
 
 /// The ticket's newest pull request.

@@ -14,7 +14,7 @@ use workon_core::{
 };
 
 use super::{
-    End, Invariant, SECRET, Stance, Violation,
+    ASIDE, End, Invariant, SECRET, Stance, Violation,
     checks::Case,
     opinion::Opinion,
     remarks,
@@ -252,16 +252,21 @@ impl Watcher for Mutex<Journal> {
             journal.looks.insert(call.process, look);
             return;
         }
-        let mut truths = Vec::new();
-        if call.is_remote() {
-            truths.push(journal.truth(&state, AsOf { call: call.index, ..AsOf::END }));
-            let lags = !(state.lag(Port::Forge) + state.lag(Port::Tracker)).is_zero();
-            truths.extend(lags.then(|| journal.shown(&mut state, call)));
-        }
         // Only a merge needs a read just before it. A message may tell of a look seconds ago.
         let look = journal.looks.get(&call.process).filter(|_| is_message(call));
         let look = look.filter(|(at, _)| *at < state.now && state.now <= *at + RECENT);
-        truths.extend(look.map(|(_, truth)| truth.clone()));
+        let look = look.map(|(_, truth)| truth.clone());
+        let mut truths = Vec::new();
+        if call.is_remote() {
+            truths.push(journal.truth(&state, AsOf { call: call.index, ..AsOf::END }));
+            if !(state.lag(Port::Forge) + state.lag(Port::Tracker)).is_zero() {
+                let shown = journal.shown(&mut state, call);
+                // Since that look it may have waited for the tracker, and heard more there.
+                truths.extend(look.clone().map(|then| Truth { as_of: shown.as_of, ..then }));
+                truths.push(shown);
+            }
+        }
+        truths.extend(look);
         if is_message(call) {
             // One that is sent again was written for how things stood the first time.
             match journal.unlanded.remove(&call.process) {
@@ -364,7 +369,9 @@ impl Journal {
                 self.briefs.extend(task.iter().flat_map(|task| briefed(state, task)));
                 let items = task.map(|task| task.items).unwrap_or_default();
                 let given = items.iter().flat_map(|item| remarks(&item.body)).map(String::from);
-                self.ran_for = (base.cloned(), given.collect());
+                let asides =
+                    items.iter().filter(|it| it.body.contains(ASIDE)).map(|_| ASIDE.into());
+                self.ran_for = (base.cloned(), given.chain(asides).collect());
                 let before = self.work.len();
                 for worktree in state.disk.worktrees.values() {
                     // The agent may have committed, so the last commit's changes count too.

@@ -229,10 +229,10 @@ async fn no_fault_after_a_reviews_verdict_costs_a_run_or_leaves_a_worktree() {
     let stored = after_run.iter().position(|it| it.is(Port::Store, "put_documents")).unwrap();
     let first = start + at(Port::Agent, "run") + stored + 1;
 
-    for call in first..start + at(Port::Tracker, "post") + 20 {
+    for call in &calls[first..start + at(Port::Tracker, "post") + 20] {
         for fault in [Fault::CrashBefore, Fault::CrashAfter, Fault::FailAfter] {
-            let (plan, case) = (Plan::at_risk().await, format!("{fault:?} at {:?}", calls[call]));
-            plan.world.gate().at(call, fault);
+            let (plan, case) = (Plan::at_risk().await, format!("{fault:?} at {call:?}"));
+            plan.world.gate().at(call.index, fault);
             plan.serve(2).await;
             plan.serve(8).await;
             let is_reviews = |it: &&Worktree| it.path().to_string_lossy().contains("review");

@@ -464,3 +464,39 @@ fn a_go_ahead_that_shows_between_an_escalation_and_its_resending_answers_it() {
     ];
     holds(&History { setting, ..History::of(steps) });
 }
+
+#[test]
+fn a_look_that_waits_for_the_tracker_tells_of_the_pull_request_as_it_read_it() {
+    let quirks = Quirks { forge_lag: 3, tracker_lag: 8, ..Quirks::default() };
+    let setting = Setting { mode: Mode::Solo, quirks, ..Setting::default() };
+    let steps = [
+        Tick,
+        Tick,
+        Wait(2, Once),
+        Do(GoAhead(Operator, Venue::Ticket), Once),
+        Tick,
+        Do(Remark(Bot, NewThread), Once),
+    ];
+    assert_eq!(
+        holds(&History { setting, ..History::of(steps) }).world.agent().kinds(),
+        [Implement, AddressFeedback]
+    );
+}
+
+#[test]
+fn a_new_store_that_meets_an_aside_again_has_another_problem_to_escalate() {
+    let setting = Setting { shared: true, merges: true, queue: true, ..Setting::default() };
+    let steps = [
+        Tick,
+        Do(Chat(Aside, Comment), Once),
+        Agent(NeedsHuman, 2),
+        Do(Hold(Operator, Venue::Pr), Once),
+        Wait(10, Lost),
+        Tick,
+        DeleteStore,
+    ];
+    assert_eq!(
+        holds(&History { setting, ..History::of(steps) }).world.tickets()[0].our_comments().len(),
+        2
+    );
+}
