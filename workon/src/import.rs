@@ -69,7 +69,7 @@ struct TeardownProgress {
     final_comment_posted: Option<bool>,
 }
 
-/// Reads a state file, for [`Engine::import`](crate::Engine::import).
+/// Reads a state file, for [`Operator::import`](crate::Operator::import).
 pub fn parse(bytes: &[u8]) -> Result<Handover, ImportError> {
     if bytes.len() > MAX_STATE_BYTES {
         return Err(ImportError::TooLarge);

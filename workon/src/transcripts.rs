@@ -29,7 +29,7 @@ impl Workon {
     }
 
     /// The command that opens the agent's own conversation in the worktree of an item that was
-    /// [taken](crate::Engine::take). It is not confined.
+    /// [taken](crate::Operator::take). It is not confined.
     pub async fn open_conversation(&self, taken: &Status) -> PortResult<Command> {
         let record = self.engine().ports().store.get(&taken.id).await?;
         let (record, worktree) = (record.zip(taken.worktree.as_ref()))
