@@ -119,7 +119,7 @@ impl Driver {
         Self { spares: Some(most), ..self }
     }
 
-    /// Polls this often from when its engine is next [reconfigured](Engine::reconfigure).
+    /// Polls this often from when its engine is next [reconfigured](crate::Operator::reconfigure).
     pub fn set_poll(&self, poll: Duration) {
         *locked(&self.shared.poll) = poll;
     }
