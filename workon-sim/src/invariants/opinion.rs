@@ -140,7 +140,10 @@ impl Case<'_> {
 
     /// All that anyone had said, oldest first.
     pub fn opinions(&self, as_of: AsOf) -> impl DoubleEndedIterator<Item = &Opinion> {
-        let known = move |it: &&Opinion| it.calls <= as_of.call && it.shown_at <= as_of.shown_by;
+        let known = move |it: &&Opinion| {
+            let shown_by = if it.venue == Venue::Pr { as_of.on_pr_by } else { as_of.on_ticket_by };
+            it.calls <= as_of.call && it.shown_at <= shown_by
+        };
         self.journal.opinions.iter().filter(known)
     }
 }

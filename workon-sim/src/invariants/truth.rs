@@ -26,12 +26,15 @@ pub(super) const DEAD_BASE: &str = "its base's own pull request has ended";
 pub(super) struct AsOf {
     /// Those from before this port call.
     pub call: usize,
-    /// Those that a read could show by then.
-    pub shown_by: Timestamp,
+    /// Those that a read of the pull request could show by then.
+    pub on_pr_by: Timestamp,
+    /// The same for a read of the ticket.
+    pub on_ticket_by: Timestamp,
 }
 
 impl AsOf {
-    pub const END: Self = Self { call: usize::MAX, shown_by: Timestamp::MAX_UTC };
+    pub const END: Self =
+        Self { call: usize::MAX, on_pr_by: Timestamp::MAX_UTC, on_ticket_by: Timestamp::MAX_UTC };
 }
 
 #[derive(Clone)]

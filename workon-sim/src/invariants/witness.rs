@@ -262,7 +262,10 @@ impl Watcher for Mutex<Journal> {
             if !(state.lag(Port::Forge) + state.lag(Port::Tracker)).is_zero() {
                 let shown = journal.shown(&mut state, call);
                 // Since that look it may have waited for the tracker, and heard more there.
-                truths.extend(look.clone().map(|then| Truth { as_of: shown.as_of, ..then }));
+                truths.extend(look.clone().map(|then| Truth {
+                    as_of: AsOf { on_pr_by: then.as_of.on_pr_by, ..shown.as_of },
+                    ..then
+                }));
                 truths.push(shown);
             }
         }
@@ -293,7 +296,7 @@ impl Journal {
 
     /// What reads would show at this call.
     fn shown(&self, state: &mut Model<'_>, call: Call) -> Truth {
-        let as_of = AsOf { call: call.index, shown_by: state.now };
+        let as_of = AsOf { call: call.index, on_pr_by: state.now, on_ticket_by: state.now };
         let ticket = state.shown_by(Port::Tracker, |it| TicketTruth::of(it, &self.briefs));
         state.shown_by(Port::Forge, |it| Truth::of(it, ticket, as_of))
     }

@@ -500,3 +500,12 @@ fn a_new_store_that_meets_an_aside_again_has_another_problem_to_escalate() {
         2
     );
 }
+
+#[test]
+fn a_look_that_waits_for_the_tracker_hears_no_more_on_the_pull_request() {
+    let quirks = Quirks { forge_lag: 3, tracker_lag: 8, ..Quirks::default() };
+    let setting = Setting { mode: Mode::Solo, quirks, ..Setting::default() };
+    let go_ahead = Do(GoAhead(Operator, Venue::Ticket), Once);
+    let steps = [Tick, Tick, Wait(2, Once), go_ahead, Tick, Do(Object(Operator), Once)];
+    holds(&History { setting, ..History::of(steps) });
+}
