@@ -99,7 +99,17 @@ pub(super) struct PrTruth {
     pub unpushed_fixes: Vec<String>,
 }
 
-/// The ticket's part of a truth, since the tracker and the forge each have a lag of their own.
+/// The forge's part of a truth, since the tracker and the forge each have a lag of their own.
+#[derive(Clone)]
+pub(super) struct ForgeTruth {
+    pr: Option<PrTruth>,
+    live_prs: usize,
+    go_aheads: usize,
+    requests: Vec<String>,
+}
+
+/// The ticket's part.
+#[derive(Clone)]
 pub(super) struct TicketTruth {
     state: String,
     description: String,
@@ -136,21 +146,34 @@ impl TicketTruth {
     }
 }
 
-impl Truth {
-    pub fn of(state: &State, ticket: TicketTruth, as_of: AsOf) -> Self {
+impl ForgeTruth {
+    pub fn of(state: &State) -> Self {
         let newest = our_prs(state).next_back();
-        let on_pr = newest.into_iter().flat_map(|pr| requests(state, pr));
         Self {
-            as_of,
-            pr: newest.map(|pr| PrTruth::of(state, pr, &ticket)),
+            pr: newest.map(|pr| PrTruth::of(state, pr)),
             live_prs: our_prs(state).filter(|pr| !matches!(pr.state, PrState::Closed(_))).count(),
+            go_aheads: our_prs(state).map(go_aheads_on).sum(),
+            requests: newest.map(|pr| requests(state, pr)).unwrap_or_default(),
+        }
+    }
+
+    pub fn with(mut self, ticket: TicketTruth, as_of: AsOf) -> Truth {
+        if let Some(pr) = &mut self.pr {
+            pr.settled += ticket.answered.len();
+            pr.answered.extend(ticket.answered);
+            pr.unanswered.extend_from_slice(&ticket.unanswered);
+        }
+        Truth {
+            as_of,
+            pr: self.pr,
+            live_prs: self.live_prs,
             ran_on: None,
             ran_for: Purpose::default(),
             withdrawn: ticket.withdrawn,
             ticket_changes: ticket.changes,
             answers: ticket.answers,
-            go_aheads: ticket.go_aheads + our_prs(state).map(go_aheads_on).sum::<usize>(),
-            requests: on_pr.chain(ticket.unanswered).collect(),
+            go_aheads: ticket.go_aheads + self.go_aheads,
+            requests: [self.requests, ticket.unanswered].concat(),
             ticket_state: ticket.state,
             description: ticket.description,
         }
@@ -158,7 +181,7 @@ impl Truth {
 }
 
 impl PrTruth {
-    fn of(state: &State, pr: &Pr, ticket: &TicketTruth) -> Self {
+    fn of(state: &State, pr: &Pr) -> Self {
         let (repo, key) = (&state.repos[0], PrKey { repo: 0, number: pr.number });
         let quoted: Vec<_> = our_posts(pr).flat_map(remarks).collect();
         let in_view = posts(pr).filter(|(_, resolved)| !resolved).map(|(post, _)| post);
@@ -202,16 +225,14 @@ impl PrTruth {
                 .iter()
                 .filter(|it| it.branch == pr.branch && it.by.is_some())
                 .count(),
-            settled: quoted.len()
-                + ticket.answered.len()
-                + pr.threads.iter().filter(|it| it.dismissed).count(),
+            settled: quoted.len() + pr.threads.iter().filter(|it| it.dismissed).count(),
             green: is_green(repo, &pr.head),
             conflicts: state.conflicts(key),
             lags: state.must_update(key),
             bar: first(bars),
             rule: first(rules),
-            answered: quoted.iter().map(|&it| it.into()).chain(ticket.answered.clone()).collect(),
-            unanswered: [unquoted(in_view, &quoted), ticket.unanswered.clone()].concat(),
+            answered: quoted.iter().map(|&it| it.into()).collect(),
+            unanswered: unquoted(in_view, &quoted),
             buried: buried.collect(),
             unpushed_fixes: fixes.filter(|fix| !pushed(fix)).map(String::from).collect(),
         }

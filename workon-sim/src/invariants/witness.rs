@@ -18,7 +18,7 @@ use super::{
     checks::Case,
     opinion::Opinion,
     remarks,
-    truth::{AsOf, Purpose, TicketTruth, Truth, briefed, is_withdrawn, our_prs},
+    truth::{AsOf, ForgeTruth, Purpose, TicketTruth, Truth, briefed, is_withdrawn, our_prs},
 };
 use crate::{
     Call, Port, Process, PushRecord, World,
@@ -58,10 +58,10 @@ pub(super) struct Journal {
     observed: HashMap<usize, BTreeMap<Branch, Sha>>,
     /// The writes that have not taken effect: the lease that each was sent under, and the truths.
     under_way: HashMap<usize, (Option<u64>, Vec<Truth>)>,
-    /// Each process's last comment on the ticket, until one lands: when it was sent, and the truths.
-    unlanded: HashMap<usize, (Timestamp, Vec<Truth>)>,
-    /// When each process last read the pull request, and what that could show.
-    looks: HashMap<usize, (Timestamp, Truth)>,
+    /// The last comment on the ticket under each lease, until one lands: when it was sent, and the truths.
+    unlanded: HashMap<Option<u64>, (Timestamp, Vec<Truth>)>,
+    /// What each process's last read of the pull request could show.
+    looks: HashMap<usize, Shown>,
     /// The remarks on the ticket that reached the agent other than as feedback.
     briefs: Vec<String>,
     /// How many writes there were to anything but the store.
@@ -72,6 +72,26 @@ pub(super) struct Journal {
     ran_for: Purpose,
     notes_seen: usize,
     pushes_seen: usize,
+}
+
+/// What reads of both services would show at one call.
+#[derive(Clone)]
+struct Shown {
+    forge: ForgeTruth,
+    ticket: TicketTruth,
+    as_of: AsOf,
+}
+
+impl Shown {
+    fn truth(self) -> Truth {
+        self.forge.with(self.ticket, self.as_of)
+    }
+
+    /// The same after a later read of the ticket alone.
+    fn with_ticket_of(self, later: &Self) -> Self {
+        let as_of = AsOf { on_pr_by: self.as_of.on_pr_by, ..later.as_of };
+        Self { ticket: later.ticket.clone(), as_of, ..self }
+    }
 }
 
 /// A remote write, or a run of the agent.
@@ -248,36 +268,33 @@ impl Watcher for Mutex<Journal> {
         }
         let (mut state, mut journal) = (process.world.state(), lock(self));
         if is_look {
-            let look = (state.now, journal.shown(&mut state, call));
+            let look = journal.shown(&mut state, call);
             journal.looks.insert(call.process, look);
             return;
         }
         // Only a merge needs a read just before it. A message may tell of a look seconds ago.
         let look = journal.looks.get(&call.process).filter(|_| is_message(call));
-        let look = look.filter(|(at, _)| *at < state.now && state.now <= *at + RECENT);
-        let look = look.map(|(_, truth)| truth.clone());
-        let mut truths = Vec::new();
+        let is_recent = |at: Timestamp| at < state.now && state.now <= at + RECENT;
+        let look = look.filter(|it| is_recent(it.as_of.on_pr_by)).cloned();
+        let (lease, mut truths) = (process.life.store.item_lease(), Vec::new());
         if call.is_remote() {
             truths.push(journal.truth(&state, AsOf { call: call.index, ..AsOf::END }));
             if !(state.lag(Port::Forge) + state.lag(Port::Tracker)).is_zero() {
                 let shown = journal.shown(&mut state, call);
                 // Since that look it may have waited for the tracker, and heard more there.
-                truths.extend(look.clone().map(|then| Truth {
-                    as_of: AsOf { on_pr_by: then.as_of.on_pr_by, ..shown.as_of },
-                    ..then
-                }));
-                truths.push(shown);
+                truths.extend(look.clone().map(|then| then.with_ticket_of(&shown).truth()));
+                truths.push(shown.truth());
             }
         }
-        truths.extend(look);
+        truths.extend(look.map(Shown::truth));
         if is_message(call) {
             // One that is sent again was written for how things stood the first time.
-            match journal.unlanded.remove(&call.process) {
+            match journal.unlanded.remove(&lease) {
                 Some((at, first)) if state.now <= at + RESENT_WITHIN => truths = first,
-                _ => _ = journal.unlanded.insert(call.process, (state.now, truths.clone())),
+                _ => _ = journal.unlanded.insert(lease, (state.now, truths.clone())),
             }
         }
-        journal.under_way.insert(call.index, (process.life.store.item_lease(), truths));
+        journal.under_way.insert(call.index, (lease, truths));
     }
 
     fn took_effect(&self, process: &Process, call: Call, state: &State) {
@@ -291,14 +308,14 @@ fn is_message(call: Call) -> bool {
 
 impl Journal {
     fn truth(&self, state: &State, as_of: AsOf) -> Truth {
-        Truth::of(state, TicketTruth::of(state, &self.briefs), as_of)
+        ForgeTruth::of(state).with(TicketTruth::of(state, &self.briefs), as_of)
     }
 
     /// What reads would show at this call.
-    fn shown(&self, state: &mut Model<'_>, call: Call) -> Truth {
+    fn shown(&self, state: &mut Model<'_>, call: Call) -> Shown {
         let as_of = AsOf { call: call.index, on_pr_by: state.now, on_ticket_by: state.now };
         let ticket = state.shown_by(Port::Tracker, |it| TicketTruth::of(it, &self.briefs));
-        state.shown_by(Port::Forge, |it| Truth::of(it, ticket, as_of))
+        Shown { forge: state.shown_by(Port::Forge, ForgeTruth::of), ticket, as_of }
     }
 
     fn see(&mut self, process: &Process, call: Call, state: &State) {
@@ -317,7 +334,7 @@ impl Journal {
             self.sweeps += usize::from(call.is(Port::Shell, "end_strays"));
             let (lease, sent) = self.under_way.remove(&call.index).unwrap_or_default();
             if is_message(call) {
-                self.unlanded.remove(&call.process);
+                self.unlanded.remove(&lease);
             }
             // A daemon shows at once that it has heard someone, whoever has the item.
             let is_greeting =

@@ -1,6 +1,6 @@
 //! The smallest histories that once broke an invariant, or were once said to.
 
-use workon_core::{policy::Mode, ports::TaskKind::*};
+use workon_core::{facts::Identity, policy::Mode, ports::TaskKind::*};
 use workon_sim::{
     Fault::{CrashAfter, CrashBefore, FailAfter, FailBefore},
     Port,
@@ -282,7 +282,7 @@ fn an_edit_that_lifts_a_block_before_anyone_was_asked_stays_feedback() {
         Do(Approve(Operator), Raced),
         Fault(42, FailBefore),
     ];
-    let identity = workon_core::facts::Identity::AppWithSessions;
+    let identity = Identity::AppWithSessions;
     holds(&History {
         setting: Setting { mode: Mode::Solo, identity, ..lagging(0, 3) },
         ..History::of(steps)
@@ -507,5 +507,48 @@ fn a_look_that_waits_for_the_tracker_hears_no_more_on_the_pull_request() {
     let setting = Setting { mode: Mode::Solo, quirks, ..Setting::default() };
     let go_ahead = Do(GoAhead(Operator, Venue::Ticket), Once);
     let steps = [Tick, Tick, Wait(2, Once), go_ahead, Tick, Do(Object(Operator), Once)];
+    holds(&History { setting, ..History::of(steps) });
+}
+
+#[test]
+fn a_look_that_waits_for_its_reply_to_show_tells_of_the_head_that_it_read() {
+    let quirks = Quirks { forge_lag: 3, tracker_lag: 3, ..Quirks::default() };
+    let setting = Setting { mode: Mode::Solo, quirks, ..Setting::default() };
+    let steps = [
+        Tick,
+        Meanwhile(Push(Green)),
+        Do(Hold(Operator, Venue::Ticket), Once),
+        Do(ClearDraft, Lost),
+        Do(Approve(Operator), Lost),
+        Do(Approve(Colleague), Lost),
+        Wait(10, Lost),
+        Tick,
+        Tick,
+    ];
+    holds(&History { setting, ..History::of(steps) });
+}
+
+#[test]
+fn the_next_looks_message_is_no_resending_of_one_that_was_refused() {
+    let setting = Setting {
+        mode: Mode::Team,
+        up_to_date: true,
+        identity: Identity::AppWithSessions,
+        ..Setting::default()
+    };
+    let steps = [
+        Tick,
+        WriteFault(Port::Tracker, 2, CrashBefore),
+        Wait(2, Once),
+        Do(Base(BaseMove::Clean), Twice),
+        Fault(6, FailBefore),
+        Fault(54, workon_sim::Fault::RateLimit(std::time::Duration::from_secs(60))),
+        Wait(10, Raced),
+        Tick,
+        Tick,
+        Do(ClearDraft, Raced),
+        Do(Approve(Operator), Raced),
+        Do(Approve(Colleague), Raced),
+    ];
     holds(&History { setting, ..History::of(steps) });
 }
