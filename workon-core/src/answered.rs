@@ -38,3 +38,8 @@ impl Answered {
         self.0.retain(|(effect, answer)| keeps(effect, answer));
     }
 }
+
+/// The error for an answer that came while no effect was waiting for one.
+pub(crate) fn unasked() -> PortError {
+    PortError::misconfigured("an answer came that nothing asked for")
+}

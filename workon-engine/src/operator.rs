@@ -5,7 +5,7 @@ use std::time::Duration;
 use workon_core::{
     Settings, Timestamp, Trigger,
     id::RepoSlug,
-    item::{Alias, Handover, Sentence, Status, Switch},
+    item::{Alias, Handover, Item, Sentence, Status, Switch},
     ports::{PortResult, Ports, Record},
     target::Target,
 };
@@ -48,9 +48,7 @@ impl Operator<'_> {
     /// latest work. [`Engine::resume`] then takes whatever is there as the work.
     pub async fn take(self, target: &Target) -> Result<Status, Refusal> {
         let Record { item, .. } = self.0.tracked(target).await?;
-        if let Some(node) = item.node().filter(|it| Some(*it) != self.0.settings.node.as_ref()) {
-            return Err(Refusal::OnOtherNode(node.clone()));
-        }
+        self.ensure_here(&item)?;
         if !item.is_torn_down() {
             self.0.flip(target, &Switch::Stop("a person took it over".into())).await?;
         }
@@ -118,10 +116,8 @@ impl Operator<'_> {
             self.0.ports.store.switch(Some(item.id()), &stop).await?;
         } else if let Some(report) = item.refusal_to_forget() {
             return Err(Refusal::Declined(report));
-        } else if let Some(node) =
-            item.node().filter(|it| Some(*it) != self.0.settings.node.as_ref())
-        {
-            return Err(Refusal::OnOtherNode(node.clone()));
+        } else {
+            self.ensure_here(&item)?;
         }
         self.0.must(item.lookup(), Trigger::Forget { force }).await
     }
@@ -131,5 +127,11 @@ impl Operator<'_> {
     /// The store, the clock and the owner must stay the same.
     pub fn reconfigure(self, ports: Ports, settings: impl Into<Settings>, routes: Routes) {
         self.0.become_like(Engine::new(ports, settings).with_routes(routes));
+    }
+
+    /// Refuses an item whose worktree is on another node.
+    fn ensure_here(&self, item: &Item) -> Result<(), Refusal> {
+        let elsewhere = item.node().filter(|it| Some(*it) != self.0.settings.node.as_ref());
+        elsewhere.map_or(Ok(()), |node| Err(Refusal::OnOtherNode(node.clone())))
     }
 }

@@ -261,9 +261,13 @@ impl Linear {
         response: &Response,
         token: &SecretString,
     ) -> PortResult<T> {
+        if let Some(data) = response.flawless().filter(|_| response.status == 200) {
+            return Ok(data);
+        }
         let errors = response.graphql_errors();
         let Some(error) = errors.first() else {
             return match response.status.as_u16() {
+                // This names the place where the answer is not as expected.
                 200 => response.json::<Envelope>()?.decode(),
                 401 => Err(self.bad_key("Linear does not accept the credential")),
                 _ => Err(PortError::misconfigured(format!(

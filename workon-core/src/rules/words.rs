@@ -31,6 +31,9 @@ const BEFORE: &str = "the a its your this that our my and or both also of in to 
 /// What comes after it where it names something in the code.
 const AFTER: &str = "field fields attribute prop property param parameter argument variable column \
     key tag element component bar case string label input";
+/// What comes before "PR" where another one is meant, as in "the title of the linked PR".
+const ANOTHER: &str = "other previous next last first earlier old original parent linked related \
+    upstream base";
 
 fn regex(words: &str) -> Regex {
     Regex::new(&format!("(?i){words}")).expect("a valid pattern")
@@ -62,6 +65,9 @@ fn speaks_of(phrase: &str, noun: &str) -> bool {
     let is_ours = |at: usize| {
         let is_led = at.checked_sub(1).is_none_or(|before| is_among(BEFORE, words[before]));
         match words[at + 1..] {
+            ["of" | "on", "the" | "this" | "your", kind, "pr" | "pull", ..] => {
+                !is_among(ANOTHER, kind)
+            }
             ["of" | "on", "the" | "this" | "your", owner, ..] => is_among("pr pull change", owner),
             [next, ..] if is_among(AFTER, next) => false,
             _ => is_led,
@@ -179,6 +185,10 @@ mod tests {
             ("nit: title should follow our convention", true, false),
             ("The PR’s title and description are out of date.", true, true),
             ("Could you mention the rate in the description of this PR?", false, true),
+            ("Put that in the description of the GitHub PR", false, true),
+            ("Fix the title of this draft pull request", true, false),
+            ("See the description of the linked PR", false, false),
+            ("Fix the title of the GitHub workflow", false, false),
             ("Title/description: both need work", true, true),
             ("Bitte den Titel anpassen.", true, false),
             ("Use a more descriptive name.", false, false),

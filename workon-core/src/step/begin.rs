@@ -79,31 +79,33 @@ fn untouched(m: &mut Machine<'_>, report: Report) -> Report {
 
 /// A stopped item of this owner's hears commands. Otherwise it gets only its teardown.
 fn hear_while_stopped(m: &mut Machine<'_>) -> Flow<Option<Report>> {
-    let is_mine = m.policy.owner.as_ref() == Some(&m.control.owner);
-    if is_mine && m.control.stopped.is_some() { commands::listen(m) } else { Ok(None) }
+    if is_mine(m) && m.control.stopped.is_some() { commands::listen(m) } else { Ok(None) }
+}
+
+fn is_mine(m: &Machine<'_>) -> bool {
+    m.policy.owner.as_ref() == Some(&m.control.owner)
 }
 
 /// A reopening is noted even so, or no comment could ever resume the item.
 fn after_stop_and_teardown(m: &mut Machine<'_>, stopped: Report) -> Flow<Report> {
-    let is_mine = m.policy.owner.as_ref() == Some(&m.control.owner);
-    match catch(read::pr(m), |_| true)? {
-        Ok(snapshot) if is_mine && snapshot.pr.state == PrState::Open => {
-            let heard = commands::listen(m)?;
-            observe::see(m, &snapshot);
-            m.progress.admitted = true;
-            Ok(heard.unwrap_or(stopped))
-        }
-        _ => Ok(untouched(m, stopped)),
+    if is_mine(m)
+        && let Ok(snapshot) = catch(read::pr(m), |_| true)?
+        && snapshot.pr.state == PrState::Open
+    {
+        let heard = commands::listen(m)?;
+        observe::see(m, &snapshot);
+        m.progress.admitted = true;
+        return Ok(heard.unwrap_or(stopped));
     }
+    Ok(untouched(m, stopped))
 }
 
 fn tick(m: &mut Machine<'_>) -> Flow<Report> {
     if let Some(report) = hear_while_stopped(m)? {
         return Ok(report);
     }
-    let owner = Some(&m.control.owner).filter(|owner| m.policy.owner.as_ref() != Some(owner));
-    let not_mine =
-        owner.map(|owner| Noop::NotOwner.because(format!("it is {:?}'s", owner.as_str())));
+    let not_mine = (!is_mine(m))
+        .then(|| Noop::NotOwner.because(format!("it is {:?}'s", m.control.owner.as_str())));
     let not_mine = m.control.stop_reason().map(|reason| Noop::Stopped.because(reason)).or(not_mine);
     if m.item.life.pr_ref().is_none() {
         (m.progress.label, m.progress.why) =

@@ -9,6 +9,7 @@ use std::{mem, time::Duration};
 use crate::{
     Timestamp,
     agent::{AgentMemory, Usage},
+    answered,
     effect::{Answer, Effect},
     handlers::{ci, merge, open, review},
     item::Alias,
@@ -135,9 +136,7 @@ fn take_in(m: &mut Machine<'_>, input: Input) -> Flow<Option<Report>> {
     match (input, m.pending.take()) {
         (Input::Start, _) => begin::obey(m),
         (Input::Answer(answer), Some(pending)) => take_answer(m, pending, answer)?,
-        (Input::Answer(_), None) => {
-            return Err(PortError::misconfigured("an answer came that nothing asked for").into());
-        }
+        (Input::Answer(_), None) => return Err(answered::unasked().into()),
         (Input::Interrupted(why, used), _) => return conclude::interrupted(m, why, used).map(Some),
     }
     Ok(None)

@@ -81,6 +81,7 @@ impl TrackerFeed for IssueTracker {
         let policy = self.policy();
         let listed = policy.repos.iter().filter(|it| it.issues && intake.is_some());
         let listed = stream::iter(Vec::from_iter(listed.map(|it| it.slug.clone())));
+        // A known repository needs no request, so learning it would not show that it is back.
         let learn = async |slug| match self.id_of(&slug) {
             None => self.unless_missing(&slug, self.learn(&slug)).await,
             known => Ok(known),
@@ -120,7 +121,8 @@ impl TrackerFeed for IssueTracker {
         let candidates = lists.into_iter().flatten().flatten().collect();
         // A repository that was not found keeps its place, for when it is back.
         let mut changed = Vec::new();
-        places.retain(|id, _| locked(&self.names).contains_key(id));
+        let known = BTreeSet::from_iter(locked(&self.names).keys().cloned());
+        places.retain(|id, _| known.contains(id));
         for (id, Polled { updated, read_at, cursor: next, .. }) in polled {
             let news = updated.iter().filter(|_| cursor.is_some());
             changed.extend(

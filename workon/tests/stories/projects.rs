@@ -55,6 +55,17 @@ impl Plan {
         self.serving(wait(polls)).await;
     }
 
+    /// Serves until the kill switch has ended what was under way, and then lifts the switch.
+    async fn serve_into_a_brief_stop(&self) {
+        self.serving(async {
+            wait(2).await;
+            self.engine().operator().stop_all().await.expect("the store works");
+            wait(1).await;
+        })
+        .await;
+        self.engine().operator().resume_all().await.expect("the store works");
+    }
+
     fn started(&self) -> Vec<String> {
         let tasks = self.world.agent().tasks().into_iter().filter(|task| task.kind == Implement);
         tasks.filter_map(|task| Some(task.ticket_id?.to_string())).collect()
@@ -248,13 +259,7 @@ async fn a_review_that_the_kill_switch_ends_is_no_failure_of_the_agents() {
     let plan = Plan::at_risk().await;
     for round in 1..=4 {
         plan.world.agent().once(ReviewMilestone, |turn| turn.stall());
-        plan.serving(async {
-            wait(2).await;
-            plan.engine().operator().stop_all().await.unwrap();
-            wait(1).await;
-        })
-        .await;
-        plan.engine().operator().resume_all().await.unwrap();
+        plan.serve_into_a_brief_stop().await;
         assert_eq!((plan.reviews(), plan.project.updates().len()), (round, 0));
     }
     plan.serve(3).await;
@@ -270,13 +275,7 @@ async fn a_stop_while_a_verdict_is_being_stored_loses_neither_it_nor_its_cost() 
             has_run && call.is(Port::Store, method)
         };
         plan.world.gate().once(saves_the_verdict, Fault::Delay(4 * POLL));
-        plan.serving(async {
-            wait(2).await;
-            plan.engine().operator().stop_all().await.unwrap();
-            wait(1).await;
-        })
-        .await;
-        plan.engine().operator().resume_all().await.unwrap();
+        plan.serve_into_a_brief_stop().await;
         plan.serve(3).await;
         let runs = plan.world.ports().store.runs(None, Default::default()).await.unwrap();
         let paid = runs.iter().filter(|it| it.task == ReviewMilestone).count();

@@ -6,6 +6,7 @@ use super::MilestoneReview;
 use crate::{
     Input, Interruption, Keep, Timestamp,
     agent::{AgentRun, Ending, TaskKind, Usage},
+    answered,
     answered::Answered,
     effect::{self as e, Answer, Asking, Effect, Pause, Request, Turn},
     id::Digest,
@@ -103,11 +104,7 @@ impl MilestoneReview<'_> {
                 return Err(error.into());
             }
             (Input::Answer(answer), Some(effect)) => self.course.answers.remember(effect, answer),
-            (Input::Answer(_), None) => {
-                return Err(
-                    PortError::misconfigured("an answer came that nothing asked for").into()
-                );
-            }
+            (Input::Answer(_), None) => return Err(answered::unasked().into()),
             (Input::Interrupted(why, used), _) => {
                 if let Some((usage, _)) = used {
                     self.pay(usage, now);
@@ -274,6 +271,7 @@ impl MilestoneReview<'_> {
     /// For a run that was no failure of the agent's.
     fn uncount_run(&mut self) {
         self.state.attempts = self.state.attempts.saturating_sub(1);
+        // Leaving the run's phase keeps a later interruption from taking the run back again.
         (self.course.phase, self.course.keep) = (Phase::Judge, Keep::Yes);
     }
 
