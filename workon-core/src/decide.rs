@@ -7,7 +7,7 @@ use crate::{
     event::EventType,
     facts::{PrState, RemovalCause, Snapshot},
     id::Digest,
-    item::{Cause, Item, JobStage, Pr, Stage, Wait},
+    item::{Cause, Item, JobStage, Pr, Stage, WaitsFor},
     outcome::{Noop, Outcome},
     policy::{Mode, Policy},
     rules::{
@@ -103,7 +103,7 @@ pub(crate) enum Step {
     AskGit,
     /// Ask for one of the repository's builds, and decide again.
     AskTurn,
-    Wait(Wait, Outcome),
+    Wait(WaitsFor, Outcome),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -151,7 +151,7 @@ pub(crate) fn decide(
             Some((reminder, occasion)) => {
                 Step::Remind(reminder, occasion).because("it is held, and in the merge queue")
             }
-            None => idle(Wait::Ci, Noop::NotYet).because("the merge queue"),
+            None => idle(WaitsFor::Ci, Noop::NotYet).because("the merge queue"),
         };
     }
     if !seen.feedback.is_empty() && may(Focus::Feedback, Cause::Reviews) {
@@ -195,14 +195,15 @@ pub(crate) fn decide(
     }
 
     let no_turn = || format!("{}, and waits its turn to build", behind());
-    let (no_conflict, later) = (idle(Wait::Nothing, Noop::NoConflict), Some(seen.now + RECHECK));
+    let (no_conflict, later) =
+        (idle(WaitsFor::Nothing, Noop::NoConflict), Some(seen.now + RECHECK));
     match focus {
         Focus::Everything => {}
         Focus::Feedback | Focus::Head => {
-            return idle(Wait::Nothing, Noop::NothingActionable).because("no feedback is open");
+            return idle(WaitsFor::Nothing, Noop::NothingActionable).because("no feedback is open");
         }
         Focus::Base if wants_turn => {
-            return idle(Wait::BuildTurn, Noop::NotYet).because(no_turn()).until(later);
+            return idle(WaitsFor::BuildTurn, Noop::NotYet).because(no_turn()).until(later);
         }
         Focus::Base if is_level => {
             return no_conflict.because(format!("it is level with {}", pr.base));
@@ -212,12 +213,12 @@ pub(crate) fn decide(
         }
         Focus::Base => return no_conflict.because(format!("{}, and merges cleanly", behind())),
         Focus::Ci if seen.ci.is_running() && !item.budgets.reruns.asked.is_empty() => {
-            return idle(Wait::Ci, Noop::NotYet)
+            return idle(WaitsFor::Ci, Noop::NotYet)
                 .because(text::flaky("its rerun has not finished"))
                 .until(later);
         }
         Focus::Ci => {
-            return idle(Wait::Nothing, Noop::CheckAlreadyPassed)
+            return idle(WaitsFor::Nothing, Noop::CheckAlreadyPassed)
                 .because(format!("nothing is red: {}", text::ci(&seen.ci)));
         }
     }
@@ -232,24 +233,24 @@ pub(crate) fn decide(
         _ => true,
     };
     if let Some((_, block)) = item.blocks.iter().find(|(cause, _)| holds_up(cause)) {
-        let wait = if wants_turn { Wait::BuildTurn } else { Wait::Person };
+        let wait = if wants_turn { WaitsFor::BuildTurn } else { WaitsFor::Person };
         return Step::Wait(wait, Outcome::Escalated).because(&block.summary).until(ci_changes_at);
     }
     if wants_turn {
-        return not_converged(Wait::BuildTurn).because(no_turn());
+        return not_converged(WaitsFor::BuildTurn).because(no_turn());
     }
     if !matches!(seen.ci, CiVerdict::Green | CiVerdict::NoCi) && seen.checks_left.is_none() {
-        return not_converged(Wait::Ci).because(text::ci(&seen.ci)).until(ci_changes_at);
+        return not_converged(WaitsFor::Ci).because(text::ci(&seen.ci)).until(ci_changes_at);
     }
     if conflicts != Some(false) || !seen.feedback.is_empty() {
-        return not_converged(Wait::Time)
+        return not_converged(WaitsFor::Time)
             .because("work is left over")
             .until(Some(seen.now + RETRY));
     }
     land(item, record, seen, policy)
 }
 
-fn not_converged(wait: Wait) -> Step {
+fn not_converged(wait: WaitsFor) -> Step {
     Step::Wait(wait, Outcome::Noop(Noop::NotConverged))
 }
 
@@ -281,12 +282,12 @@ fn land(item: &Item, record: &Pr, seen: &Observation, policy: &Policy) -> Decisi
     };
     let is_reviewed = !with_people || stage >= Stage::PublicReviewApproved;
     if is_reviewed && held_by.iter().any(|hold| may_merge || is_unready(hold)) {
-        let wait = if held_by == [Hold::Undecided] { Wait::Time } else { Wait::Person };
+        let wait = if held_by == [Hold::Undecided] { WaitsFor::Time } else { WaitsFor::Person };
         return not_converged(wait)
             .because(format!("the merge is held: {}", text::hold::all(held_by)));
     }
     if !review.objectors.is_empty() && !with_people {
-        return not_converged(Wait::Person).because(waiting);
+        return not_converged(WaitsFor::Person).because(waiting);
     }
     if with_people && stage != Stage::ReadyForMerge {
         let copilot = review.copilot_deadline(&policy.review);
@@ -296,24 +297,24 @@ fn land(item: &Item, record: &Pr, seen: &Observation, policy: &Policy) -> Decisi
         let masked = engagements.last().is_some_and(|it| !it.post.thumbs_up.is_empty())
             && review.wants_go_ahead;
         let until = copilot.or(masked.then(|| seen.now + SECOND_THUMB));
-        return not_converged(Wait::Person).because(waiting).until(until);
+        return not_converged(WaitsFor::Person).because(waiting).until(until);
     }
     if may_merge {
         return match record.queue.removal(review, snapshot, RemovalCause::Withdrawn) {
             None => Step::Merge.because("it is approved, and every gate holds"),
-            Some(_) => Step::Wait(Wait::Person, Outcome::Noop(Noop::AlreadyConverged))
+            Some(_) => Step::Wait(WaitsFor::Person, Outcome::Noop(Noop::AlreadyConverged))
                 .because("someone took it out of the merge queue; `workon resume` puts it back"),
         };
     }
     if record.converged {
-        let step = Step::Wait(Wait::Person, Outcome::Noop(Noop::AlreadyConverged));
+        let step = Step::Wait(WaitsFor::Person, Outcome::Noop(Noop::AlreadyConverged));
         let usual = "it has converged, and waits for a person to merge it";
         return step.because(if with_people { &waiting } else { usual });
     }
     match Some(record.quiet_since + policy.review.quiet).filter(|at| *at > seen.now) {
         _ if with_people => Step::Announce.because("every gate holds"),
         None => Step::Announce.because(format!("{}, and it has been quiet", text::ci(&seen.ci))),
-        at => not_converged(Wait::Quiet)
+        at => not_converged(WaitsFor::Quiet)
             .because(format!("{}; reviewers have time to comment", text::ci(&seen.ci)))
             .until(at),
     }

@@ -3,7 +3,7 @@ use crate::{
     facts::{Conclusion, Mergeable, PrState, Snapshot},
     fixture::*,
     id::Digest,
-    item::{Alias, Block, Cause, Item, SetupStep, Wait},
+    item::{Alias, Block, Cause, Item, SetupStep, WaitsFor},
     outcome::{Noop, Outcome},
     policy::Policy,
     rules::{ci::CiVerdict, feedback::Open},
@@ -111,7 +111,7 @@ fn check(expected: Step, change: impl FnOnce(&mut Case)) {
     assert_eq!(decision.step, expected, "{}", decision.why);
 }
 
-fn waits(on: Wait) -> Step {
+fn waits(on: WaitsFor) -> Step {
     Step::Wait(on, Outcome::Noop(Noop::NotConverged))
 }
 
@@ -133,27 +133,27 @@ fn being_behind() {
     check(Step::Announce, |c| c.snapshot.pr.mergeable = Mergeable::Unknown);
     check(Step::AskTurn, |c| _ = c.lag());
     check(Step::Sync, |c| c.lag().learned.build_turn = Some(true));
-    check(waits(Wait::BuildTurn), |c| c.lag().learned.build_turn = Some(false));
-    check(waits(Wait::Ci), |c| _ = c.lag().pending());
+    check(waits(WaitsFor::BuildTurn), |c| c.lag().learned.build_turn = Some(false));
+    check(waits(WaitsFor::Ci), |c| _ = c.lag().pending());
     check(Step::Sync, |c| _ = c.conflict().pending());
 }
 
 #[test]
 fn waiting() {
-    check(waits(Wait::Ci), |c| _ = c.red(&["e2e"]));
-    check(waits(Wait::Ci), |c| c.pending().age = 7199);
+    check(waits(WaitsFor::Ci), |c| _ = c.red(&["e2e"]));
+    check(waits(WaitsFor::Ci), |c| c.pending().age = 7199);
     check(Step::CiOverdue, |c| c.pending().age = 7200);
     check(Step::Ci, |c| c.pending().red(&["e2e"]).age = 7200);
-    check(waits(Wait::Quiet), |c| c.age = 1799);
+    check(waits(WaitsFor::Quiet), |c| c.age = 1799);
     check(Step::Announce, |c| c.age = 1800);
     check(Step::Announce, |c| c.ci = CiVerdict::NoCi);
-    check(Step::Wait(Wait::Ci, Outcome::Noop(Noop::NotYet)), |c| c.snapshot.pr.queued = true);
+    check(Step::Wait(WaitsFor::Ci, Outcome::Noop(Noop::NotYet)), |c| c.snapshot.pr.queued = true);
     check(Step::Feedback, |c| c.comment().snapshot.pr.queued = true);
 }
 
 #[test]
 fn a_block_holds_its_own_cause_while_its_fingerprint_stands() {
-    let blocked = Step::Wait(Wait::Person, Outcome::Escalated);
+    let blocked = Step::Wait(WaitsFor::Person, Outcome::Escalated);
     check(blocked.clone(), |c| _ = c.red(&[]).block(Cause::Ci, "now"));
     check(Step::Ci, |c| _ = c.red(&[]).block(Cause::Ci, "before"));
     check(Step::Feedback, |c| _ = c.comment().red(&[]).block(Cause::Ci, "now"));
@@ -163,7 +163,7 @@ fn a_block_holds_its_own_cause_while_its_fingerprint_stands() {
 
 #[test]
 fn an_event_only_narrows_the_steps() {
-    let idle = |why| Step::Wait(Wait::Nothing, Outcome::Noop(why));
+    let idle = |why| Step::Wait(WaitsFor::Nothing, Outcome::Noop(why));
     for (focus, step, otherwise) in [
         (Focus::Feedback, Step::Feedback, idle(Noop::NothingActionable)),
         (Focus::Base, Step::Sync, idle(Noop::NoConflict)),

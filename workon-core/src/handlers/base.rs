@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// Where a head stands against its base, according to git.
-pub(crate) struct Gap {
+pub(crate) struct Distance {
     tip: Sha,
     behind: bool,
     conflicts: Vec<Conflict>,
@@ -29,7 +29,7 @@ pub(crate) struct Gap {
 pub(crate) fn sync(m: &mut Machine<'_>, snapshot: &Snapshot) -> Flow<Report> {
     let pr = &snapshot.pr;
     let (tip, conflicts) = match measure(m, snapshot)? {
-        Ok(Gap { tip, behind: true, conflicts }) => (tip, conflicts),
+        Ok(Distance { tip, behind: true, conflicts }) => (tip, conflicts),
         Ok(_) => return Ok(Noop::NoConflict.because(format!("it is level with {}", pr.base))),
         Err(stale) => return Ok(stale),
     };
@@ -81,7 +81,7 @@ pub(crate) fn sync(m: &mut Machine<'_>, snapshot: &Snapshot) -> Flow<Report> {
 }
 
 /// Asks git whether the branch conflicts, and remembers the answer for this head and base.
-pub(crate) fn measure(m: &mut Machine<'_>, snapshot: &Snapshot) -> Flow<Result<Gap, Report>> {
+pub(crate) fn measure(m: &mut Machine<'_>, snapshot: &Snapshot) -> Flow<Result<Distance, Report>> {
     let (repo, head) = (snapshot.repo.clone(), snapshot.pr.head.clone());
     let tip = match worktree::fetch_pr(m, snapshot)? {
         Ok(tip) => tip,
@@ -98,5 +98,5 @@ pub(crate) fn measure(m: &mut Machine<'_>, snapshot: &Snapshot) -> Flow<Result<G
     let base_tip = snapshot.pr.against_base.as_ref().map_or(&tip, |it| &it.base_tip).clone();
     m.item
         .edit_pr(|pr| pr.probe = Some(Probe { head, base_tip, conflicts: !conflicts.is_empty() }));
-    Ok(Ok(Gap { tip, behind, conflicts }))
+    Ok(Ok(Distance { tip, behind, conflicts }))
 }

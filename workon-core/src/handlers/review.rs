@@ -6,7 +6,7 @@ use crate::{
     decide::Observation,
     effect::{ClearDraft, RequestReview},
     facts::{Author, Reviewer, Role, Snapshot},
-    item::{Stage, Wait},
+    item::{Stage, WaitsFor},
     log::LogKind,
     look::{Flow, Machine, Once, Phase, catch, key, observe, post, ticket, waiting},
     outcome::{Outcome, Report},
@@ -33,7 +33,7 @@ pub(crate) fn asked(m: &mut Machine<'_>, note: String) -> Flow<Report> {
     observe::again(m)?;
     let awaited = m.item.review().filter(|it| !it.stage.asks() && it.stage < Stage::ReadyForMerge);
     if let Some(what) = awaited.map(|it| text::review::waiting(it.stage, &it.awaiting)) {
-        waiting::begin(m, Wait::Person, &what);
+        waiting::begin(m, WaitsFor::Person, &what);
     }
     Ok(Outcome::Acted.because(note))
 }

@@ -25,7 +25,7 @@ use crate::{
         lag::Change,
         profiles,
         roles::{self, Holder, Rights, Withdrawal},
-        routing::{self, Route},
+        routing::{self, Routing},
     },
     text::escalation::Escalation,
 };
@@ -119,11 +119,11 @@ fn find_repo(m: &mut Machine<'_>) -> Flow<Option<Vec<RepoSlug>>> {
         .filter(|_| item.life.branches().0.is_some() || !item.former_prs.is_empty());
     let known = begun.or(m.trigger.repo()).or(item.repo_slug()).cloned();
     let slug = match known
-        .map_or_else(|| routing::for_named(&ticket.key, &ticket.labels, m.policy), Route::To)
+        .map_or_else(|| routing::for_named(&ticket.key, &ticket.labels, m.policy), Routing::To)
     {
-        Route::To(slug) => slug,
-        Route::Tie(candidates) => return Ok(Some(candidates)),
-        Route::Nowhere => {
+        Routing::To(slug) => slug,
+        Routing::Tie(candidates) => return Ok(Some(candidates)),
+        Routing::Nowhere => {
             let (key, team) = (&ticket.key, ticket.key.team());
             return Err(PortError::misconfigured(format!("no repository is known for {key}"))
                 .with_remedy(format!(

@@ -8,7 +8,7 @@ use crate::{Timestamp, facts::Outline, id::Sha};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Attention {
-    pub wait: Wait,
+    pub wait: WaitsFor,
     /// The same, as a sentence.
     pub note: String,
     /// The repository's commands that are running now, as a sentence.
@@ -29,14 +29,14 @@ pub(crate) struct Attention {
 impl Attention {
     /// Asks for a look at once.
     pub fn again(&mut self) {
-        self.wait = Wait::Nothing;
+        self.wait = WaitsFor::Nothing;
         self.due = None;
     }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Wait {
+pub(crate) enum WaitsFor {
     /// It may have a step to take now.
     #[default]
     Nothing,

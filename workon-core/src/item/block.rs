@@ -24,12 +24,12 @@ pub(crate) struct Block {
     /// The pull request as last judged. While it stands, a tick does not judge it again.
     pub fingerprint: Option<Digest>,
     /// What people had said when it was raised. It is stored before the message is sent.
-    pub mark: Option<Mark>,
+    pub mark: Option<Bookmark>,
 }
 
 /// A place in what people have said on a ticket or a pull request.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Mark {
+pub(crate) struct Bookmark {
     /// The id of the newest comment that would have been an answer.
     pub last_answer: Option<String>,
     /// When that was written, in case it is deleted.

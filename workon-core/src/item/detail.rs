@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Alias, Cause, Control, Item, JobStage, Record, Revision, Status, Wait};
+use super::{Alias, Cause, Control, Item, JobStage, Record, Revision, Status, WaitsFor};
 use crate::{
     Timestamp,
     event::EventType,
@@ -192,14 +192,14 @@ impl Item {
             _ if self.is_torn_down() || self.is_moot() => Party::Nobody,
             _ if control.stopped.is_some() || self.withdrawn().is_some() => Party::Person,
             _ if self.attention.running.is_some() => Party::Workon,
-            (Wait::Nothing, Some(job)) if job.stage == JobStage::Running => Party::Agent,
-            (Wait::Nothing, Some(_)) => Party::Workon,
+            (WaitsFor::Nothing, Some(job)) if job.stage == JobStage::Running => Party::Agent,
+            (WaitsFor::Nothing, Some(_)) => Party::Workon,
             _ if !self.blocks.is_empty() => Party::Person,
-            (Wait::Person, _) if read_only => Party::Author,
-            (Wait::Person, _) => Party::Person,
-            (Wait::Nothing, None) => Party::Workon,
-            (Wait::Ci, _) => Party::Ci,
-            (Wait::AgentSlot | Wait::BuildTurn, _) => Party::Queue,
+            (WaitsFor::Person, _) if read_only => Party::Author,
+            (WaitsFor::Person, _) => Party::Person,
+            (WaitsFor::Nothing, None) => Party::Workon,
+            (WaitsFor::Ci, _) => Party::Ci,
+            (WaitsFor::AgentSlot | WaitsFor::BuildTurn, _) => Party::Queue,
             _ => Party::Time,
         }
     }

@@ -42,7 +42,7 @@ pub(crate) struct Start {
     /// The pull request that this one follows.
     pub earlier: Option<Earlier>,
     /// What the agent's run is for, and the state of the conversation when it began.
-    pub asked: Option<(Words, Digest)>,
+    pub asked: Option<(Prose, Digest)>,
     pub posted: Option<Posted>,
 }
 
@@ -61,7 +61,7 @@ pub(crate) struct Earlier {
 /// What the agent can give a ticket in place of code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Words {
+pub(crate) enum Prose {
     Plan,
     Answer,
 }
@@ -69,7 +69,7 @@ pub(crate) enum Words {
 /// The last plan or answer on the ticket.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Posted {
-    pub words: Words,
+    pub words: Prose,
     /// The state of the conversation that it replies to.
     pub about: Digest,
     pub text: String,

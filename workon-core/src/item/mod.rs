@@ -40,12 +40,12 @@ pub use self::{
     status::Status,
 };
 pub(crate) use self::{
-    attention::{Attention, BaseInterest, Wait},
-    block::{Block, Mark},
+    attention::{Attention, BaseInterest, WaitsFor},
+    block::{Block, Bookmark},
     budget::Budgets,
     files::{Files, MAX_PARKED},
     job::{Draft, Job, JobStage, Unfinished, Work},
-    life::{Earlier, ImportedPr, Life, Posted, Proposal, Start, Teardown, Words},
+    life::{Earlier, ImportedPr, Life, Posted, Proposal, Prose, Start, Teardown},
     outbox::{Outbox, Write},
     pr::Pr,
     reported::Reported,

@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::{Cause, GateStatus, Item, JobStage, Party, PhaseName, Record, Stage, Stranded, Wait};
+use super::{
+    Cause, GateStatus, Item, JobStage, Party, PhaseName, Record, Stage, Stranded, WaitsFor,
+};
 use crate::{
     Timestamp,
     agent::Usage,
@@ -159,7 +161,7 @@ impl From<Record> for Status {
             stopped: stopped.is_some() || item.withdrawn().is_some() && !item.is_moot(),
             skipped: false,
             answered: item.is_answered()
-                && item.attention.wait == Wait::Person
+                && item.attention.wait == WaitsFor::Person
                 && item.blocks.is_empty(),
             blocked: item.blocks.keys().next().copied().filter(|_| !item.is_moot()),
             owner: control.owner,

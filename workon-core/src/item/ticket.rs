@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Alias, Cause, Item, Pr, Words, session::SessionRecord};
+use super::{Alias, Cause, Item, Pr, Prose, session::SessionRecord};
 use crate::{
     Timestamp,
     facts::{Delegate, Identity, Role, Ticket},
@@ -176,7 +176,7 @@ impl Item {
     /// Whether its ticket is a question, and all that was asked there has its answer.
     pub(crate) fn is_answered(&self) -> bool {
         let posted = self.life.start().and_then(|start| start.posted.as_ref());
-        posted.is_some_and(|it| it.words == Words::Answer)
+        posted.is_some_and(|it| it.words == Prose::Answer)
     }
 
     /// Whether its pull request was merged, and left a part of the ticket undone.

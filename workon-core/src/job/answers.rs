@@ -15,7 +15,7 @@ use crate::{
 };
 
 #[derive(Debug, Default, PartialEq)]
-pub(crate) struct Answers {
+pub(crate) struct Replies {
     pub writes: Vec<Write>,
 
     /// What the agent skipped, or called fixed without changing anything.
@@ -37,8 +37,8 @@ pub(crate) fn answers(
     fix: Option<Fix<'_>>,
     resolve: Resolve,
     forge: ForgeDialect,
-) -> Answers {
-    let mut answers = Answers::default();
+) -> Replies {
+    let mut answers = Replies::default();
     let mut resolves = Vec::new();
     let commit = if let Some(Fix::Commit(commit)) = fix { Some(commit) } else { None };
     for asked in asked {

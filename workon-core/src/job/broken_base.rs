@@ -20,7 +20,7 @@ use crate::{
     outcome::Report,
     ports::Merge,
     rules::symptom::Symptom,
-    text::{commit::Words, escalation::Escalation},
+    text::{commit::CommitFor, escalation::Escalation},
 };
 
 /// How often to look whether the base has moved.
@@ -99,7 +99,7 @@ pub(super) fn follow(m: &mut Machine<'_>, job: &Job, draft: &Draft) -> Flow<()> 
     let (Some(tip), Some(base)) = (moved(m, draft)?, m.item.life.branches().1) else {
         return Ok(());
     };
-    let (at, new) = (workspace(m)?, new_commit(m, job, Words::Base(base))?);
+    let (at, new) = (workspace(m)?, new_commit(m, job, CommitFor::Base(base))?);
     let Merge::Clean(mut commit) = m.ask(MergeIn { at: at.clone(), other: tip.clone(), new })?
     else {
         release(m, job);

@@ -14,7 +14,7 @@ use crate::{
     policy::Strategy,
     ports::NewCommit,
     rules::trailers::{self, Purpose, Trailers},
-    text::{self, commit::Words},
+    text::{self, commit::CommitFor},
 };
 
 pub(super) fn run(m: &mut Machine<'_>, job: &Job, mut draft: Draft) -> Flow<Report> {
@@ -32,16 +32,16 @@ pub(super) fn run(m: &mut Machine<'_>, job: &Job, mut draft: Draft) -> Flow<Repo
         return Ok(report);
     }
     let new = match (is_agents, draft.repairs) {
-        (false, _) => new_commit(m, job, Words::Mended)?,
+        (false, _) => new_commit(m, job, CommitFor::Mended)?,
         (true, _) if draft.commit == job.start => whole_commit(m, job, &draft)?,
-        (true, 0) => new_commit(m, job, Words::Revision(later))?,
-        (true, _) => new_commit(m, job, Words::Repair(later))?,
+        (true, 0) => new_commit(m, job, CommitFor::Revision(later))?,
+        (true, _) => new_commit(m, job, CommitFor::Repair(later))?,
     };
     let mut head = commit(m, &draft.commit, &new)?;
     if is_agents && head != draft.commit && format(m)? {
         head = match draft.by_hand {
             // A person's commits stay as they made them.
-            true => commit(m, &head, &new_commit(m, job, Words::Formatted)?)?,
+            true => commit(m, &head, &new_commit(m, job, CommitFor::Formatted)?)?,
             false => {
                 commit(m, &head, &new)?;
                 let known = job.known(&draft).into_iter().chain([draft.commit.clone()]).collect();
@@ -93,12 +93,12 @@ fn format(m: &mut Machine<'_>) -> Flow<bool> {
 
 /// The commit that stands for all of a job's change.
 pub(super) fn whole_commit(m: &Machine<'_>, job: &Job, draft: &Draft) -> Flow<NewCommit> {
-    new_commit(m, job, Words::Whole(&job.work, &draft.verdict))
+    new_commit(m, job, CommitFor::Whole(&job.work, &draft.verdict))
 }
 
-pub(super) fn new_commit(m: &Machine<'_>, job: &Job, words: Words<'_>) -> Flow<NewCommit> {
+pub(super) fn new_commit(m: &Machine<'_>, job: &Job, words: CommitFor<'_>) -> Flow<NewCommit> {
     let purpose = match &job.work {
-        _ if matches!(words, Words::Repair(_) | Words::Mended | Words::Formatted) => {
+        _ if matches!(words, CommitFor::Repair(_) | CommitFor::Mended | CommitFor::Formatted) => {
             Purpose::FixVerify
         }
         Work::Implement => Purpose::Implement,

@@ -11,7 +11,7 @@ use crate::{
     outcome::Report,
     ports::{Merge, PortError, Push},
     rules::lag::Change,
-    text::{commit::Words, prompt::Brief},
+    text::{commit::CommitFor, prompt::Brief},
 };
 
 /// How often one job merges in what others pushed before it gives way to them.
@@ -110,7 +110,7 @@ fn landed(m: &mut Machine<'_>, job: &Job, draft: &Draft, is_head: bool) -> Flow<
 
 /// Merges in the commits that someone added while the agent worked.
 fn catch_up(m: &mut Machine<'_>, job: &Job, draft: Draft, tip: Sha) -> Flow<Report> {
-    let new = new_commit(m, job, Words::CatchUp(&tip))?;
+    let new = new_commit(m, job, CommitFor::CatchUp(&tip))?;
     let Merge::Clean(commit) = m.ask(MergeIn { at: workspace(m)?, other: tip.clone(), new })?
     else {
         return stale(m, "it conflicts with what was pushed meanwhile");

@@ -6,7 +6,7 @@
 use crate::{
     facts::{PostKind, Role, Ticket},
     id::{Digest, WriteKey},
-    item::{Cause, Draft, Job, Posted, Wait, Words},
+    item::{Cause, Draft, Job, Posted, Prose, WaitsFor},
     log::LogKind,
     look::{Flow, Machine, escalate::escalate, key, post, read, ticket, waiting, worktree},
     outcome::{Noop, Outcome, Report},
@@ -22,7 +22,7 @@ pub(crate) fn prepare(m: &mut Machine<'_>) -> Flow<Option<Report>> {
     let ticket = read::ticket(m)?;
     let about = conversation(m, &ticket);
     let mut posted = m.item.life.start().and_then(|start| start.posted.clone());
-    for words in [Words::Plan, Words::Answer] {
+    for words in [Prose::Plan, Prose::Answer] {
         if posted.as_ref().is_none_or(|it| it.about != about && !it.agreed)
             && let Some(found) = post::find_on_ticket(m, &key_of(words, &about))?
         {
@@ -37,7 +37,7 @@ pub(crate) fn prepare(m: &mut Machine<'_>) -> Flow<Option<Report>> {
     let mut waits_for = None;
     match &mut posted {
         Some(it) if it.agreed || it.about != about => {}
-        Some(it) if it.words == Words::Answer => {
+        Some(it) if it.words == Prose::Answer => {
             waits_for = Some("a follow-up; the question is answered")
         }
         Some(plan) => {
@@ -50,22 +50,22 @@ pub(crate) fn prepare(m: &mut Machine<'_>) -> Flow<Option<Report>> {
         }
         None => {}
     }
-    let is_planned = posted.as_ref().is_some_and(|it| it.words == Words::Plan);
+    let is_planned = posted.as_ref().is_some_and(|it| it.words == Prose::Plan);
     let plans = (wants_plan || is_planned) && posted.as_ref().is_none_or(|it| !it.agreed);
     if let Some(start) = m.item.life.start_mut() {
-        start.asked = Some((if plans { Words::Plan } else { Words::Answer }, about));
-        start.posted = posted.filter(|it| it.words == Words::Plan || waits_for.is_some());
+        start.asked = Some((if plans { Prose::Plan } else { Prose::Answer }, about));
+        start.posted = posted.filter(|it| it.words == Prose::Plan || waits_for.is_some());
     }
     Ok(waits_for.map(|what| {
         let report = Noop::NotYet.because(what);
-        waiting::wait(m, Wait::Person, &report);
+        waiting::wait(m, WaitsFor::Person, &report);
         report
     }))
 }
 
 /// Whether the agent is to make a plan, and no change.
 pub(crate) fn is_planning(m: &Machine<'_>) -> bool {
-    m.item.life.start().is_some_and(|start| matches!(start.asked, Some((Words::Plan, _))))
+    m.item.life.start().is_some_and(|start| matches!(start.asked, Some((Prose::Plan, _))))
 }
 
 /// Posts the agent's summary and ends the job, if words were all that it had to give.
@@ -73,8 +73,8 @@ pub(super) fn post(m: &mut Machine<'_>, job: &Job, draft: &Draft) -> Flow<Option
     let asked = m.item.life.start().and_then(|start| start.asked.clone());
     let (words, about) = match asked {
         _ if draft.by_hand || draft.commit != job.start => return Ok(None),
-        Some((_, about)) if draft.verdict.is_answer => (Words::Answer, about),
-        Some((Words::Plan, about)) => (Words::Plan, about),
+        Some((_, about)) if draft.verdict.is_answer => (Prose::Answer, about),
+        Some((Prose::Plan, about)) => (Prose::Plan, about),
         _ => return Ok(None),
     };
     if let Some(report) = ticket::heed_late_withdrawal(m)? {
@@ -88,21 +88,21 @@ pub(super) fn post(m: &mut Machine<'_>, job: &Job, draft: &Draft) -> Flow<Option
         return Ok(Some(escalate(m, Cause::Setup, job.subject.clone(), what)));
     };
     let key = key_of(words, &about);
-    if words == Words::Answer {
+    if words == Prose::Answer {
         ticket::advance(m, Role::InReview)?;
     } else {
         post::notify(m, "plan", &key, None, "a plan waits for a go-ahead on the ticket")?;
     }
     // What was said up to the last read was said without it.
     let at = read::ticket(m)?.read_at;
-    let kind = if words == Words::Plan { PostKind::Question } else { PostKind::Response };
+    let kind = if words == Prose::Plan { PostKind::Question } else { PostKind::Response };
     post::on_ticket_as(m, Some(kind), &key, &text::steering::framed(words, &said))?;
     if let Some(start) = m.item.life.start_mut() {
         start.posted = Some(Posted { words, about, text: said, at, agreed: false });
     }
     m.item.job = None;
     m.item.unblock(Cause::Setup);
-    let note = if words == Words::Plan { "posted a plan" } else { "answered the question" };
+    let note = if words == Prose::Plan { "posted a plan" } else { "answered the question" };
     m.log(LogKind::Info, note);
     Ok(Some(Outcome::Acted.because(note)))
 }
@@ -115,6 +115,6 @@ fn conversation(m: &Machine<'_>, ticket: &Ticket) -> Digest {
     Digest::of(said.chain([wording(ticket).to_string()]).chain(replaced))
 }
 
-fn key_of(words: Words, about: &Digest) -> WriteKey {
-    key::notice(if words == Words::Plan { "ticket-plan" } else { "answer" }, &[about.as_str()])
+fn key_of(words: Prose, about: &Digest) -> WriteKey {
+    key::notice(if words == Prose::Plan { "ticket-plan" } else { "answer" }, &[about.as_str()])
 }

@@ -4,7 +4,7 @@ use super::{Flow, Machine, catch, escalate::overdue_subject, read};
 use crate::{
     Timestamp,
     id::Digest,
-    item::{Cause, Mark, Write},
+    item::{Bookmark, Cause, Write},
     log::LogKind,
     ports::PortError,
     rules::{
@@ -22,7 +22,7 @@ const MAX_GUIDANCE: usize = 10;
 
 /// What trusted people have said where escalations go.
 #[derive(Default)]
-struct Said {
+struct Responses {
     /// Oldest first.
     comments: Vec<Comment>,
     /// The ticket as it now reads, and that as feedback.
@@ -53,11 +53,11 @@ impl Comment {
     }
 }
 
-impl Said {
-    fn mark(&self, cause: Cause) -> Mark {
+impl Responses {
+    fn mark(&self, cause: Cause) -> Bookmark {
         let last = self.comments.iter().rfind(|comment| comment.answers(cause));
         let wording = self.ticket.as_ref().filter(|_| cause != Cause::Spending);
-        Mark {
+        Bookmark {
             last_answer: last.map(|it| it.id.clone()),
             answered_at: last.map(|it| it.at),
             wording: wording.map(|(text, _)| Digest::of([text])),
@@ -65,7 +65,7 @@ impl Said {
         }
     }
 
-    fn since(&self, mark: &Mark, cause: Cause) -> Vec<&Comment> {
+    fn since(&self, mark: &Bookmark, cause: Cause) -> Vec<&Comment> {
         let heard = self.comments.iter().position(|it| Some(&it.id) == mark.last_answer.as_ref());
         let later = self.comments[heard.map_or(0, |at| at + 1)..].iter();
         let later = later.filter(|it| heard.is_some() || Some(it.at) > mark.answered_at);
@@ -117,21 +117,21 @@ fn hear_on_pr(m: &mut Machine<'_>) -> Flow<()> {
     if let Some(go_ahead) =
         go_ahead.filter(|it| m.item.budgets.restored_by.as_ref() != Some(&it.id))
     {
-        take_answer(m, Cause::Spending, &Mark::default(), &[go_ahead], None);
+        take_answer(m, Cause::Spending, &Bookmark::default(), &[go_ahead], None);
         m.item.budgets.restored_by = Some(go_ahead.id.clone());
     }
     Ok(())
 }
 
 /// What people have said so far, which is no answer to a message that is sent now.
-pub(super) fn mark(m: &mut Machine<'_>, cause: Cause) -> Flow<Mark> {
+pub(super) fn mark(m: &mut Machine<'_>, cause: Cause) -> Flow<Bookmark> {
     Ok(said(m)?.mark(cause))
 }
 
 fn take_answer(
     m: &mut Machine<'_>,
     cause: Cause,
-    mark: &Mark,
+    mark: &Bookmark,
     comments: &[&Comment],
     edit: Option<&(String, Option<Version>)>,
 ) {
@@ -175,12 +175,12 @@ fn take_answer(
     m.log(LogKind::Resume, format!("a person answered, which lifts {cause}"));
 }
 
-fn said(m: &mut Machine<'_>) -> Flow<Said> {
+fn said(m: &mut Machine<'_>) -> Flow<Responses> {
     let said = if m.item.ticket.is_some() { said_on_ticket(m) } else { said_on_pr(m) };
     Ok(catch(said, PortError::is_not_found)?.unwrap_or_default())
 }
 
-fn said_on_ticket(m: &mut Machine<'_>) -> Flow<Said> {
+fn said_on_ticket(m: &mut Machine<'_>) -> Flow<Responses> {
     let ticket = read::ticket(m)?;
     let comments =
         m.reads.ticket_reader().into_iter().flat_map(|it| it.said()).map(|said| Comment {
@@ -193,14 +193,14 @@ fn said_on_ticket(m: &mut Machine<'_>) -> Flow<Said> {
         });
     let wording = format!("The ticket now reads:\n{}\n\n{}", ticket.title, ticket.description);
     let edit = m.item.heard().filter(|it| !it.wording.may_hold).map(|it| it.wording.version());
-    Ok(Said {
+    Ok(Responses {
         comments: comments.collect(),
         ticket: Some((wording, edit)),
         read_at: Some(ticket.read_at),
     })
 }
 
-fn said_on_pr(m: &mut Machine<'_>) -> Flow<Said> {
+fn said_on_pr(m: &mut Machine<'_>) -> Flow<Responses> {
     let (snapshot, unused) = (read::pr(m)?, Watermark::default());
     let reader = Reader::new(&snapshot, &unused, &m.policy.review);
     let people = reader.possible_answers().flat_map(|(login, post)| {
@@ -216,5 +216,5 @@ fn said_on_pr(m: &mut Machine<'_>) -> Flow<Said> {
         approval: approval::go_ahead_id(post),
         feedback: None,
     });
-    Ok(Said { comments: comments.collect(), ticket: None, read_at: Some(snapshot.read_at) })
+    Ok(Responses { comments: comments.collect(), ticket: None, read_at: Some(snapshot.read_at) })
 }

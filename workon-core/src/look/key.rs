@@ -5,7 +5,7 @@
 use crate::{
     facts::{Post, PrState, Snapshot},
     id::{Digest, Sha, TicketId, WriteKey},
-    item::{Block, Cause, Mark},
+    item::{Block, Bookmark, Cause},
 };
 
 pub fn pr(ticket: &TicketId) -> WriteKey {
@@ -39,7 +39,7 @@ pub fn ended(snapshot: &Snapshot) -> WriteKey {
 }
 
 /// The head tells pull requests apart, and the service scopes the key to its ticket or thread.
-pub fn escalation(cause: Cause, block: &Block, mark: &Mark) -> WriteKey {
+pub fn escalation(cause: Cause, block: &Block, mark: &Bookmark) -> WriteKey {
     let head = block.head.as_ref().map_or("", Sha::as_str);
     let last_answer = mark.last_answer.as_deref().unwrap_or_default();
     let wording = mark.wording.as_ref().map_or("", Digest::as_str);

@@ -35,7 +35,7 @@ use crate::{
     event::EventType,
     facts::{Repo, Role},
     id::{Digest, Owner, Sha, WriteKey},
-    item::{Alias, Attention, Cause, Control, Draft, Item, Pr, Record, Wait, Write},
+    item::{Alias, Attention, Cause, Control, Draft, Item, Pr, Record, WaitsFor, Write},
     log::{LogEntry, LogKind},
     outcome::Report,
     policy::{Policy, RepoPolicy},
@@ -58,9 +58,9 @@ pub struct Machine<'s> {
     pub(crate) history: History,
     pub(crate) reads: Reads,
     pub(crate) observation: Option<Arc<Observation>>,
-    pub(crate) progress: Progress,
+    pub(crate) progress: LookProgress,
     /// The effect that is being carried out.
-    pub(crate) pending: Option<Pending>,
+    pub(crate) pending: Option<Awaited>,
     /// The pause before the next effect.
     pub(crate) delay: Duration,
     pauses: Option<Pauses>,
@@ -70,7 +70,7 @@ pub struct Machine<'s> {
 
 /// What a look has done and found so far.
 #[derive(Debug, Default)]
-pub(crate) struct Progress {
+pub(crate) struct LookProgress {
     /// Whether the checks that leave no trace are behind it. Until then nothing is stored.
     pub admitted: bool,
     /// Whether it has run the agent or raised a block, either of which is a tick's one step.
@@ -102,7 +102,7 @@ pub(crate) struct Progress {
     pub leaves_no_trace: bool,
     pub learned: Learned,
     /// What to report, and wait for, if no step is left.
-    pub fallback: Option<(Wait, Report)>,
+    pub fallback: Option<(WaitsFor, Report)>,
     /// The report of what an earlier look had left unfinished.
     pub finished: Option<Report>,
     /// While it has an agent slot, the dollars that were left for the day.
@@ -206,7 +206,7 @@ pub(crate) enum Once {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Pending {
+pub(crate) struct Awaited {
     pub effect: Effect,
     /// If it is being repeated, the pauses in between.
     pub pauses: Option<Pauses>,
@@ -292,7 +292,7 @@ impl<'s> Machine<'s> {
             phase: Phase::Begin,
             history: History::default(),
             observation: None,
-            progress: Progress::default(),
+            progress: LookProgress::default(),
             pending: None,
             delay: Duration::ZERO,
             pauses: None,

@@ -8,7 +8,7 @@ use crate::{
     effect::{OpenSession, PostMessage, PostProgress, Request, ShowOverview},
     facts::{PostKind, SessionPost},
     id::{Digest, SessionId, WriteKey},
-    item::{Cause, Wait},
+    item::{Cause, WaitsFor},
     outcome::Report,
     ports::PortError,
     text,
@@ -64,12 +64,12 @@ pub(crate) fn begin_turn(m: &mut Machine<'_>, cause: Cause) -> Flow<()> {
 }
 
 /// Brings the session up to date with what the item now waits for.
-pub(crate) fn conclude(m: &mut Machine<'_>, wait: Wait, report: &Report) -> Flow<()> {
+pub(crate) fn conclude(m: &mut Machine<'_>, wait: WaitsFor, report: &Report) -> Flow<()> {
     let turn = m.item.session_record().and_then(|it| it.turn.clone());
     match (wait, turn) {
-        (Wait::AgentSlot, _) => think(m, text::session::WAITS_FOR_AGENT)?,
-        (Wait::Ci | Wait::BuildTurn, Some(_)) => think(m, text::session::WAITS_FOR_CI)?,
-        (Wait::Quiet | Wait::Person | Wait::Over, Some(turn)) => {
+        (WaitsFor::AgentSlot, _) => think(m, text::session::WAITS_FOR_AGENT)?,
+        (WaitsFor::Ci | WaitsFor::BuildTurn, Some(_)) => think(m, text::session::WAITS_FOR_CI)?,
+        (WaitsFor::Quiet | WaitsFor::Person | WaitsFor::Over, Some(turn)) => {
             let text = text::session::status(&m.item, wait, &m.line(&report.note));
             if progress(m, &turn, SessionPost::new(PostKind::Status, text))? {
                 m.item.edit_session(|it| it.turn = None);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::Machine;
 use crate::{
     decide::Observation,
-    item::{BaseInterest, Cause, Wait},
+    item::{BaseInterest, Cause, WaitsFor},
     log::LogKind,
     outcome::{Noop, Outcome, Report},
     rules::{base, holds},
@@ -28,7 +28,7 @@ pub(crate) fn note_seen(m: &mut Machine<'_>, Observation { snapshot, ci, .. }: &
 /// Comes to rest, saying what should bring a driver back.
 pub(crate) fn rest(
     m: &mut Machine<'_>,
-    on: Wait,
+    on: WaitsFor,
     report: &Report,
     Observation { snapshot, now, .. }: &Observation,
 ) {
@@ -38,7 +38,7 @@ pub(crate) fn rest(
     let held = m.item.review().and_then(|it| holds::look_again(it, *now));
     let owed = [held, m.item.outbox.retry_at].into_iter().flatten().min().filter(|_| !read_only);
     let attention = &mut m.item.attention;
-    attention.checks_unsettled = !read_only && (attention.checks_unsettled || on == Wait::Ci);
+    attention.checks_unsettled = !read_only && (attention.checks_unsettled || on == WaitsFor::Ci);
     attention.base_interest = if waits_for_base || m.item.blocks.contains_key(&Cause::Conflict) {
         BaseInterest::Any
     } else if !read_only && base::behind_matters(snapshot, &m.policy.base) {
@@ -54,7 +54,7 @@ pub(crate) fn rest(
 }
 
 /// Notes what the item waits for, and logs it if that is news.
-pub(crate) fn wait(m: &mut Machine<'_>, wait: Wait, report: &Report) {
+pub(crate) fn wait(m: &mut Machine<'_>, wait: WaitsFor, report: &Report) {
     let note = m.line(&report.note);
     // A block and an error have their own entries.
     if matches!(report.outcome, Outcome::Noop(_)) {
@@ -65,17 +65,17 @@ pub(crate) fn wait(m: &mut Machine<'_>, wait: Wait, report: &Report) {
 }
 
 /// Logs that a wait begins, and that the one before it is over, unless they are the same.
-pub(crate) fn begin(m: &mut Machine<'_>, wait: Wait, note: &str) {
+pub(crate) fn begin(m: &mut Machine<'_>, wait: WaitsFor, note: &str) {
     let awaiting = m.item.review().map(|review| review.awaiting.clone()).unwrap_or_default();
     let what = match wait {
-        Wait::Nothing | Wait::Over => return end(m),
-        Wait::Ci => "CI".into(),
-        Wait::Quiet => "the quiet period".into(),
-        Wait::Person if awaiting.is_empty() => "a person".into(),
-        Wait::Person => format!("{} in {}", text::and(awaiting), m.item.stage()),
-        Wait::AgentSlot => "an agent".into(),
-        Wait::BuildTurn => "a turn to build".into(),
-        Wait::Time => "the next try".into(),
+        WaitsFor::Nothing | WaitsFor::Over => return end(m),
+        WaitsFor::Ci => "CI".into(),
+        WaitsFor::Quiet => "the quiet period".into(),
+        WaitsFor::Person if awaiting.is_empty() => "a person".into(),
+        WaitsFor::Person => format!("{} in {}", text::and(awaiting), m.item.stage()),
+        WaitsFor::AgentSlot => "an agent".into(),
+        WaitsFor::BuildTurn => "a turn to build".into(),
+        WaitsFor::Time => "the next try".into(),
     };
     if m.item.attention.logged.as_ref() != Some(&what) {
         end(m);

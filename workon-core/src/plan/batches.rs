@@ -80,7 +80,7 @@ pub(super) enum Topic {
     Sweep,
 }
 
-pub(super) struct Limits {
+pub(super) struct BatchLimits {
     question: Question,
     /// The most pull requests in a batch.
     pub size: usize,
@@ -93,7 +93,7 @@ pub(super) struct Limits {
 impl Topic {
     pub const HINTS: [Self; 2] = [Self::BaseHints, Self::WaitHints];
 
-    pub fn limits(self) -> Limits {
+    pub fn limits(self) -> BatchLimits {
         use Question::*;
         let (question, size, share, at_once) = match self {
             Self::Unlisted => (LastChanges, OUTLINE_BATCH, 6, 6),
@@ -104,7 +104,7 @@ impl Topic {
             Self::Checks | Self::GoAheads => (Outlines, 20, 3, 3),
             Self::Sweep => (Outlines, OUTLINE_BATCH, usize::MAX, 2),
         };
-        Limits { question, size, share, at_once }
+        BatchLimits { question, size, share, at_once }
     }
 }
 
@@ -152,7 +152,7 @@ impl Backlog {
     /// The next batch, if one may go. Those that are no longer `wanted` are dropped.
     pub fn take(
         &mut self,
-        limits: &Limits,
+        limits: &BatchLimits,
         wanted: impl FnMut(&PrKey) -> bool,
     ) -> Option<Vec<PrKey>> {
         if self.allowed == 0 || self.under_way >= if self.is_failing { 1 } else { limits.at_once } {
@@ -181,7 +181,8 @@ impl Backlog {
 mod tests {
     use super::*;
 
-    const LIMITS: Limits = Limits { question: Question::Outlines, size: 2, share: 2, at_once: 2 };
+    const LIMITS: BatchLimits =
+        BatchLimits { question: Question::Outlines, size: 2, share: 2, at_once: 2 };
 
     fn key(number: u64) -> PrKey {
         (RepoId::new("shop"), PrNumber(number))

@@ -5,7 +5,7 @@ use crate::{
     Look, Timestamp,
     facts::{Mergeability, Mergeable, Outline},
     id::{Branch, ItemId, NodeId, PrNumber, RepoId, RepoSlug, Sha, TicketId},
-    item::{Alias, BaseInterest, Party, REOPEN_WINDOW, Wait},
+    item::{Alias, BaseInterest, Party, REOPEN_WINDOW, WaitsFor},
     log::PrStatus,
     policy::Policy,
     ports::{Record, Revision},
@@ -32,7 +32,7 @@ pub(super) struct Entry {
     pub duty: Duty,
     pub home: Option<NodeId>,
     party: Party,
-    pub wait: Wait,
+    pub wait: WaitsFor,
     pub due: Option<Timestamp>,
     pub blocked: bool,
     pub torn_down: bool,
@@ -45,7 +45,7 @@ pub(super) struct Entry {
     pub pr: Option<WatchedPr>,
     pub ticket: Option<WatchedTicket>,
     status: Option<PrStatus>,
-    pub pending: Pending,
+    pub pending: Unstored,
 }
 
 #[derive(Debug)]
@@ -64,7 +64,7 @@ pub(super) struct WatchedPr {
     pub wants_go_ahead: bool,
     /// Whether workon's account opened it.
     pub ours: bool,
-    pub heard: Heard,
+    pub heard: FeedNews,
 }
 
 impl WatchedPr {
@@ -75,7 +75,7 @@ impl WatchedPr {
 
 /// What feeds have said of a pull request. It outlasts looks.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Heard {
+pub(super) struct FeedNews {
     /// When a batch last asked about it.
     pub asked_at: Option<Timestamp>,
     /// Whether that batch could not read it.
@@ -98,7 +98,7 @@ pub(super) struct WatchedTicket {
 
 /// What has happened since it was stored, which only this driver knows.
 #[derive(Debug, Default)]
-pub(super) struct Pending {
+pub(super) struct Unstored {
     /// A feed or a webhook says that it changed.
     pub wake: Option<Timestamp>,
     /// How often one has said so.
@@ -176,8 +176,8 @@ impl Entry {
         let ticket = item.ticket.as_ref().filter(|_| !control.forgotten);
 
         let mut pending = before.map(|before| before.pending).unwrap_or_default();
-        pending.called &=
-            matches!(attention.wait, Wait::AgentSlot | Wait::BuildTurn) || pending.wants_turn;
+        pending.called &= matches!(attention.wait, WaitsFor::AgentSlot | WaitsFor::BuildTurn)
+            || pending.wants_turn;
         pending.ticket_changed |= ticket.is_some_and(|it| it.id.is_none() || it.holder.is_none());
         let mut entry = Self {
             name: item.lookup(),
@@ -185,7 +185,7 @@ impl Entry {
             duty,
             home: item.files.node.clone(),
             party: item.party(&control),
-            wait: if torn_down { Wait::Over } else { attention.wait },
+            wait: if torn_down { WaitsFor::Over } else { attention.wait },
             due: attention.due,
             blocked: !item.blocks.is_empty(),
             torn_down,
@@ -249,10 +249,10 @@ impl Entry {
     pub fn timer(&self) -> Option<Timestamp> {
         let ended = matches!(self.status, Some(PrStatus::Shipped | PrStatus::Abandoned));
         match (self.duty, self.wait) {
-            (Duty::Count, _) | (_, Wait::Over) => None,
+            (Duty::Count, _) | (_, WaitsFor::Over) => None,
             // Whoever began its teardown may be gone, and no feed will speak of it again.
             (Duty::Finalize, _) => ended.then(|| self.due.unwrap_or(Timestamp::MIN_UTC)),
-            (Duty::Drive, Wait::Nothing) => Some(Timestamp::MIN_UTC),
+            (Duty::Drive, WaitsFor::Nothing) => Some(Timestamp::MIN_UTC),
             (Duty::Drive, _) => self.due,
         }
     }
@@ -264,8 +264,8 @@ impl Entry {
         }
         let timer = self.pending.retry.or(self.timer());
         // Until its first look it is one of many; after one, it is in the middle of something.
-        let going_on =
-            self.wait == Wait::Nothing && self.pr.as_ref().is_none_or(|pr| pr.outline.is_some());
+        let going_on = self.wait == WaitsFor::Nothing
+            && self.pr.as_ref().is_none_or(|pr| pr.outline.is_some());
         self.pending.wake.map(|at| (true, at)).or(timer.map(|at| (going_on, at)))
     }
 
@@ -344,7 +344,7 @@ impl Entry {
     }
 
     pub fn wants_turn(&self) -> bool {
-        self.is_active() && (self.wait == Wait::BuildTurn || self.pending.wants_turn)
+        self.is_active() && (self.wait == WaitsFor::BuildTurn || self.pending.wants_turn)
     }
 
     pub fn mergeability_is(&mut self, found: Mergeability, now: Timestamp) {
@@ -390,7 +390,7 @@ impl Entry {
         has_ticket_feed: bool,
         unattended: bool,
     ) -> Order {
-        let Pending {
+        let Unstored {
             pr_changed_at,
             ticket_changed_at,
             ticket_changed,
@@ -417,8 +417,13 @@ impl Entry {
             ticket_changed_at,
             signals,
         };
-        self.pending =
-            Pending { look: Some(looking), called, queued, queued_for_slot, ..Pending::default() };
+        self.pending = Unstored {
+            look: Some(looking),
+            called,
+            queued,
+            queued_for_slot,
+            ..Unstored::default()
+        };
         Order::Look { item: id.clone(), name: self.name.clone(), look, node, supersedes: withdrawn }
     }
 }

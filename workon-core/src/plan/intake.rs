@@ -13,11 +13,11 @@ use crate::{
     Notice, Timestamp,
     facts::{Candidate, Delegate, Identity, Role, TicketOutline},
     id::{RepoSlug, TicketId, TicketKey},
-    item::Wait,
+    item::WaitsFor,
     project::capacity::Room,
     rules::{
         roles::is_released,
-        routing::{Route, by_team},
+        routing::{Routing, by_team},
     },
     text,
 };
@@ -190,7 +190,7 @@ impl Plan {
         let waits = |Candidate { ticket, .. }: &&Candidate| {
             let entry = self.tickets.items.get(&ticket.id).and_then(|id| self.entries.get(id));
             self.calls.identity != Identity::AppWithSessions
-                && entry.is_some_and(|it| it.wait == Wait::AgentSlot && it.pr.is_none())
+                && entry.is_some_and(|it| it.wait == WaitsFor::AgentSlot && it.pr.is_none())
         };
         let no_room = || Obstacle::NoRoom("every agent is busy".into());
         candidates.iter().filter(waits).map(|it| (it.ticket.clone(), no_room())).collect()
@@ -237,9 +237,9 @@ impl Plan {
         }
         let route = by_team(&ticket.key, &candidate.labels, policy);
         let obstacle = match &route {
-            Route::Nowhere => return Err(Obstacle::NoRepo(ticket.key.team().into())),
-            Route::To(repo) if self.intake.paused.contains(repo) => Obstacle::Other,
-            Route::To(_) | Route::Tie(_) => Obstacle::NoRoom,
+            Routing::Nowhere => return Err(Obstacle::NoRepo(ticket.key.team().into())),
+            Routing::To(repo) if self.intake.paused.contains(repo) => Obstacle::Other,
+            Routing::To(_) | Routing::Tie(_) => Obstacle::NoRoom,
         };
         room.route(route, &ticket.key, policy).map_err(obstacle)
     }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::{entry::Entry, timing::Lanes};
-use crate::{Timestamp, id::ItemId, item::Wait, ports::Revision};
+use crate::{Timestamp, id::ItemId, item::WaitsFor, ports::Revision};
 
 #[derive(Debug, Default)]
 pub(super) struct Queue {
@@ -33,7 +33,7 @@ impl Queue {
         let next = entry.next_look();
         self.looks.shift(id, std::mem::replace(&mut entry.pending.queued, next), next);
 
-        let waits = entry.is_active() && entry.wait == Wait::AgentSlot;
+        let waits = entry.is_active() && entry.wait == WaitsFor::AgentSlot;
         let rank = &mut entry.pending.queued_for_slot;
         if waits && rank.is_none() {
             self.for_slot.insert((*rank.insert((entry.pr.is_none(), entry.revision)), id.clone()));

@@ -19,7 +19,7 @@ use crate::{
     Timestamp,
     facts::Cursor,
     id::{Branch, ItemId, PrNumber, RepoId, RepoSlug, Sha},
-    item::Wait,
+    item::WaitsFor,
     ports::{OUTLINE_BATCH, PortResult},
 };
 
@@ -104,7 +104,7 @@ impl RepoWatch {
 
     pub fn place(&mut self, id: &ItemId, entry: &Entry) {
         let Some(turn) = entry.pr.as_ref().map(|pr| (pr.number, id.clone())) else { return };
-        _ = match entry.wants_turn() || entry.pending.called && entry.wait != Wait::AgentSlot {
+        _ = match entry.wants_turn() || entry.pending.called && entry.wait != WaitsFor::AgentSlot {
             true => self.want_turn.insert(turn),
             false => self.want_turn.remove(&turn),
         };

@@ -29,14 +29,14 @@ const READ_AGAIN: Duration = Duration::from_mins(5);
 
 #[derive(Debug, Default)]
 pub(super) struct WaitWatch {
-    entries: HashMap<WaitId, Entry>,
+    entries: HashMap<WaitId, WaitEntry>,
     /// Reads are the urgent lane.
     timers: Lanes<WaitId>,
     steps_under_way: [usize; 2],
 }
 
 #[derive(Debug)]
-struct Entry {
+struct WaitEntry {
     wait: Wait,
     /// When something said that it is worth a read.
     woken: Option<Timestamp>,
@@ -113,7 +113,7 @@ impl WaitWatch {
     }
 
     /// Changes an entry, and moves it to where it now belongs in the lanes.
-    fn edit(&mut self, id: &WaitId, change: impl FnOnce(&mut Entry)) {
+    fn edit(&mut self, id: &WaitId, change: impl FnOnce(&mut WaitEntry)) {
         let Some(entry) = self.entries.get_mut(id) else { return };
         let before = entry.place();
         change(entry);
@@ -139,10 +139,10 @@ impl Plan {
             }
         }
         let before = self.waits.entries.remove(&id);
-        let place = before.as_ref().and_then(Entry::place);
+        let place = before.as_ref().and_then(WaitEntry::place);
         let (woken, woken_by, busy) =
             before.map(|it| (it.woken, it.woken_by, it.busy)).unwrap_or_default();
-        let entry = Entry { wait, woken, woken_by, busy, failures: 0, not_before: None };
+        let entry = WaitEntry { wait, woken, woken_by, busy, failures: 0, not_before: None };
         self.waits.timers.shift(&id, place, entry.place());
         self.waits.entries.insert(id, entry);
     }
@@ -213,13 +213,13 @@ impl Plan {
         self.waits.steps_under_way[usize::from(step == WaitStep::Read)] -= 1;
         if !matches!(result, Ok(false)) {
             self.waits.edit(id, |entry| entry.finish(step, result, now));
-        } else if let Some(Entry { wait, .. }) = self.waits.entries.remove(id) {
+        } else if let Some(WaitEntry { wait, .. }) = self.waits.entries.remove(id) {
             self.repos.get_mut(&wait.repo).into_iter().for_each(|repo| repo.waits.remove(&wait));
         }
     }
 }
 
-impl Entry {
+impl WaitEntry {
     fn place(&self) -> Place {
         let (step, at) = self.wait.next();
         let at = self.woken.filter(|_| step == WaitStep::Read).map_or(at, |woken| woken.min(at));

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::rules::routing::Route;
+use crate::rules::routing::Routing;
 use crate::{
     id::{RepoSlug, TicketKey},
     policy::{Policy, RepoPolicy},
@@ -37,14 +37,14 @@ impl Room {
     /// A tie goes nowhere yet: its setup asks a person.
     pub fn route(
         &mut self,
-        route: Route,
+        route: Routing,
         ticket: &TicketKey,
         policy: &Policy,
     ) -> Result<Option<RepoSlug>, String> {
         let repo = match route {
-            Route::To(slug) => policy.repo(&slug),
-            Route::Tie(_) => return Ok(None),
-            Route::Nowhere => None,
+            Routing::To(slug) => policy.repo(&slug),
+            Routing::Tie(_) => return Ok(None),
+            Routing::Nowhere => None,
         };
         let repo = repo.ok_or_else(|| text::project::no_repo(ticket.team()))?;
         self.admit(&repo).map(|()| Some(repo.slug))

@@ -9,7 +9,7 @@ use super::{
     dag::Dag,
     load::{Activity, ItemLoad},
     portfolio::Tracked,
-    review::Review,
+    review::PastReviews,
 };
 use crate::{
     facts::{Health, Milestone, ProjectTicket, Role, TicketRef},
@@ -17,7 +17,7 @@ use crate::{
     policy::Policy,
     rules::{
         roles::is_released,
-        routing::{self, Route},
+        routing::{self, Routing},
     },
 };
 
@@ -25,8 +25,8 @@ use crate::{
 pub(super) struct Graph<'a> {
     pub portfolio: &'a Portfolio,
     pub policy: &'a Policy,
-    pub nodes: Vec<Node<'a>>,
-    pub stages: Vec<Stage<'a>>,
+    pub nodes: Vec<Vertex<'a>>,
+    pub stages: Vec<MilestoneGroup<'a>>,
     /// Blocks and milestone order, among what is unfinished.
     order: Vec<(usize, usize)>,
     /// The same, and each open sub-issue before its parent.
@@ -34,7 +34,7 @@ pub(super) struct Graph<'a> {
     at: HashMap<&'a TicketId, usize>,
 }
 
-pub(super) struct Node<'a> {
+pub(super) struct Vertex<'a> {
     pub ticket: &'a ProjectTicket,
     pub role: Option<Role>,
     pub released: bool,
@@ -46,7 +46,7 @@ pub(super) struct Node<'a> {
 }
 
 /// A milestone.
-pub(super) struct Stage<'a> {
+pub(super) struct MilestoneGroup<'a> {
     pub project: &'a Tracked,
     pub milestone: &'a Milestone,
     pub members: Vec<usize>,
@@ -81,7 +81,7 @@ impl MilestoneGate {
         matches!(self, Self::Empty | Self::Passed | Self::Waived)
     }
 
-    fn of(review: Option<&Review>, membership: &Digest, all_released: bool) -> Self {
+    fn of(review: Option<&PastReviews>, membership: &Digest, all_released: bool) -> Self {
         let verdict = review.and_then(|review| review.verdict.as_ref());
         let current = verdict.filter(|verdict| verdict.membership == *membership);
         match (review, current) {
@@ -97,7 +97,7 @@ impl MilestoneGate {
 
 /// Why a ticket that is not released is not ready either.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Hold {
+pub(super) enum NotReady {
     /// It is an item already.
     Tracked,
     Outside,
@@ -146,18 +146,18 @@ impl<'a> Graph<'a> {
         tickets.iter().filter(|it| self.find(&it.id).is_none_or(|at| !self.nodes[at].released))
     }
 
-    pub fn hold(&self, at: usize) -> Option<Hold> {
-        let Node { ticket, role, driven, project, stage, work, .. } = &self.nodes[at];
+    pub fn hold(&self, at: usize) -> Option<NotReady> {
+        let Vertex { ticket, role, driven, project, stage, work, .. } = &self.nodes[at];
         Some(match () {
-            () if work.is_some() => Hold::Tracked,
-            () if !driven || project.is_some_and(|it| it.missing) => Hold::Outside,
-            () if ticket.archived => Hold::Archived,
-            () if *role != Some(Role::Available) => Hold::State,
-            () if ticket.someone_elses => Hold::Assigned,
-            () if self.waits.is_in_cycle(at) => Hold::Cycle,
-            () if self.unreleased(&ticket.blockers).next().is_some() => Hold::Blockers,
-            () if self.unreleased(&ticket.children).next().is_some() => Hold::SubIssues,
-            () => Hold::Stage(self.stages[(*stage)?].behind?),
+            () if work.is_some() => NotReady::Tracked,
+            () if !driven || project.is_some_and(|it| it.missing) => NotReady::Outside,
+            () if ticket.archived => NotReady::Archived,
+            () if *role != Some(Role::Available) => NotReady::State,
+            () if ticket.someone_elses => NotReady::Assigned,
+            () if self.waits.is_in_cycle(at) => NotReady::Cycle,
+            () if self.unreleased(&ticket.blockers).next().is_some() => NotReady::Blockers,
+            () if self.unreleased(&ticket.children).next().is_some() => NotReady::SubIssues,
+            () => NotReady::Stage(self.stages[(*stage)?].behind?),
         })
     }
 
@@ -181,7 +181,7 @@ impl<'a> Graph<'a> {
     }
 
     /// By team, or as for a named ticket where the config routes no team at all.
-    pub fn route(&self, at: usize) -> Route {
+    pub fn route(&self, at: usize) -> Routing {
         let (ProjectTicket { key, labels, .. }, policy) = (self.nodes[at].ticket, self.policy);
         match policy.repos.iter().all(|repo| repo.teams.is_empty()) {
             true => routing::for_named(key, labels, policy),
@@ -194,7 +194,7 @@ impl<'a> Graph<'a> {
         (0..self.nodes.len()).filter(move |&at| self.nodes[at].is_in(project))
     }
 
-    pub fn stages_of(&self, project: &'a Tracked) -> impl Iterator<Item = &Stage<'a>> {
+    pub fn stages_of(&self, project: &'a Tracked) -> impl Iterator<Item = &MilestoneGroup<'a>> {
         self.stages.iter().filter(move |stage| std::ptr::eq(stage.project, project))
     }
 
@@ -208,7 +208,7 @@ impl<'a> Graph<'a> {
     }
 }
 
-impl Node<'_> {
+impl Vertex<'_> {
     pub fn is_in(&self, project: &Tracked) -> bool {
         self.project.is_some_and(|it| std::ptr::eq(it, project))
     }
@@ -219,7 +219,7 @@ pub(super) fn by_number(key: &TicketKey) -> (&str, usize, &str) {
     (key.team(), key.as_str().len(), key.as_str())
 }
 
-fn nodes<'a>(portfolio: &'a Portfolio, load: &'a Load, policy: &Policy) -> Vec<Node<'a>> {
+fn nodes<'a>(portfolio: &'a Portfolio, load: &'a Load, policy: &Policy) -> Vec<Vertex<'a>> {
     let items = || load.items.values();
     let by_id: HashMap<_, _> = items().filter_map(|it| Some((it.ticket.as_ref()?, it))).collect();
     let by_key: HashMap<_, _> = items().filter_map(|it| Some((it.key()?, it))).collect();
@@ -231,7 +231,7 @@ fn nodes<'a>(portfolio: &'a Portfolio, load: &'a Load, policy: &Policy) -> Vec<N
         let role =
             *roles.entry((&state.id, &state.name)).or_insert_with(|| policy.roles.of_state(state));
         let project = ticket.project.as_ref().filter(|_| !ticket.deleted);
-        Node {
+        Vertex {
             ticket,
             role,
             released: ticket.deleted
@@ -245,7 +245,7 @@ fn nodes<'a>(portfolio: &'a Portfolio, load: &'a Load, policy: &Policy) -> Vec<N
     portfolio.tickets.values().map(|ticket| &**ticket).map(node).collect()
 }
 
-fn stages<'a>(portfolio: &'a Portfolio, nodes: &mut [Node<'a>]) -> Vec<Stage<'a>> {
+fn stages<'a>(portfolio: &'a Portfolio, nodes: &mut [Vertex<'a>]) -> Vec<MilestoneGroup<'a>> {
     let mut members = HashMap::<_, Vec<_>>::new();
     for (at, node) in nodes.iter().enumerate().filter(|(_, node)| node.project.is_some()) {
         let ticket = node.ticket;
@@ -265,7 +265,7 @@ fn stages<'a>(portfolio: &'a Portfolio, nodes: &mut [Node<'a>]) -> Vec<Stage<'a>
                     MilestoneGate::of(project.reviews.get(&milestone.id), &membership, all_released)
                 }
             };
-            stages.push(Stage { project, milestone, members, membership, gate, behind });
+            stages.push(MilestoneGroup { project, milestone, members, membership, gate, behind });
             behind = if gate.is_clear() { behind } else { Some(stages.len() - 1) };
         }
     }

@@ -8,7 +8,7 @@ use std::{
 use crate::{
     Timestamp,
     id::{ItemId, MilestoneId, RepoSlug, TicketId, TicketKey},
-    item::Wait,
+    item::WaitsFor,
     log::PrStatus,
     policy::Policy,
     ports::Record,
@@ -103,15 +103,15 @@ impl ItemLoad {
         let mine = policy.owner.as_ref() == Some(&control.owner);
         let (going, resumed) =
             (control.stopped.is_none() && item.withdrawn().is_none(), item.is_resumed(control));
-        let wait = if resumed { Wait::Nothing } else { item.attention.wait };
+        let wait = if resumed { WaitsFor::Nothing } else { item.attention.wait };
         let activity = match (item.life.pr().map(|pr| pr.status), wait) {
             _ if item.has_delivered(policy) => Activity::Shipped,
             (Some(PrStatus::Abandoned | PrStatus::Shipped), _) if item.is_torn_down() => {
                 Activity::Abandoned
             }
             _ if !mine || !going => Activity::Waiting,
-            (_, Wait::AgentSlot) => Activity::Queued,
-            (_, Wait::Nothing) if pr.is_none() || item.job.is_some() => Activity::Running,
+            (_, WaitsFor::AgentSlot) => Activity::Queued,
+            (_, WaitsFor::Nothing) if pr.is_none() || item.job.is_some() => Activity::Running,
             _ => Activity::Waiting,
         };
         let blocked = activity == Activity::Waiting && !resumed && !item.blocks.is_empty();
@@ -133,7 +133,7 @@ impl ItemLoad {
                 _ if control.forgotten => false,
                 Some(_) => item.life.pr().is_some_and(|pr| pr.ours) && !item.is_torn_down(),
                 // A ticket that is stuck before it has a pull request holds no place.
-                None => going && wait != Wait::Person,
+                None => going && wait != WaitsFor::Person,
             },
             has_pr: pr.is_some(),
             building_until: item.building_until(control, policy),

@@ -10,7 +10,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{Load, load::Activity, review::Review};
+use super::{Load, load::Activity, review::PastReviews};
 use crate::{
     Notice, Timestamp,
     facts::{Project, ProjectName, ProjectTicket},
@@ -54,7 +54,7 @@ pub(super) struct Tracked {
     pub cursor: String,
     /// The tracker no longer has it.
     pub missing: bool,
-    pub reviews: BTreeMap<MilestoneId, Review>,
+    pub reviews: BTreeMap<MilestoneId, PastReviews>,
     /// What is said only once, and has been.
     pub said: BTreeSet<Digest>,
     /// The newest entries, oldest first.

@@ -10,7 +10,7 @@ use self::machine::Course;
 pub use self::machine::{ReviewNext, ReviewTransition};
 use super::{
     Index, Load, MilestoneGate, Portfolio,
-    graph::{Graph, Stage},
+    graph::{Graph, MilestoneGroup},
 };
 use crate::{
     Settings, Timestamp,
@@ -25,7 +25,7 @@ use crate::{
     look::key,
     policy::{RepoPolicy, same_name},
     ports::{NewTicket, PortError, PortResult, Workspace},
-    rules::{instructions::Instructions, remark::Remark, routing::Route},
+    rules::{instructions::Instructions, remark::Remark, routing::Routing},
     text::{
         project::{self as words, MilestoneBrief},
         prompt::{Brief, Context},
@@ -34,8 +34,8 @@ use crate::{
 
 /// What is remembered of a milestone's reviews.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Review {
-    pub verdict: Option<Conclusion>,
+pub(super) struct PastReviews {
+    pub verdict: Option<ShortVerdict>,
     /// What the verdict says, until all of that is in the tracker.
     pub unposted: Option<Unposted>,
     /// The members for which a person gave the go-ahead.
@@ -48,7 +48,7 @@ pub(super) struct Review {
 
 /// A verdict in short. The status update ends with it, so that a new store finds it again.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Conclusion {
+pub(super) struct ShortVerdict {
     pub health: Health,
     pub membership: Digest,
     /// Whether this review or an earlier one was at risk.
@@ -63,7 +63,7 @@ pub(super) struct Unposted {
     gaps: Vec<Gap>,
 }
 
-impl Conclusion {
+impl ShortVerdict {
     /// Gaps are filed by the first review that finds any and by the first that is at risk, and then never.
     fn after(last: Option<&Self>, verdict: &MilestoneVerdict, membership: Digest) -> (Self, bool) {
         let (was_at_risk, has_filed) =
@@ -100,7 +100,7 @@ pub struct MilestoneReview<'a> {
     settings: &'a Settings,
     /// The milestone's status update, if it has one.
     update: Option<StatusUpdate>,
-    state: Review,
+    state: PastReviews,
     id: ItemId,
     course: Course,
 }
@@ -115,8 +115,9 @@ impl<'a> MilestoneReview<'a> {
         update: Option<StatusUpdate>,
     ) -> Option<Self> {
         let graph = Graph::new(portfolio, load, &settings.policy);
-        let is_due =
-            |it: &Stage<'_>| it.milestone.id == *milestone && it.gate == MilestoneGate::Reviewing;
+        let is_due = |it: &MilestoneGroup<'_>| {
+            it.milestone.id == *milestone && it.gate == MilestoneGate::Reviewing
+        };
         let stage = graph.stages.iter().position(is_due)?;
         let (state, course) = (graph.stages[stage].review(), Course::default());
         let id = ItemId::new(format!("review-{:.10}", Digest::of([milestone.as_str()])));
@@ -145,7 +146,7 @@ impl<'a> MilestoneReview<'a> {
     fn recover(&mut self) -> bool {
         let is_lost = self.state.verdict.is_none();
         self.state.verdict =
-            self.state.verdict.take().or_else(|| Conclusion::of_update(self.update.as_ref()?));
+            self.state.verdict.take().or_else(|| ShortVerdict::of_update(self.update.as_ref()?));
         is_lost && self.state.verdict.is_some()
     }
 
@@ -174,12 +175,13 @@ impl<'a> MilestoneReview<'a> {
     fn home(&self) -> PortResult<(RepoPolicy, &'a ProjectTicket)> {
         let (graph, stage, mut repos) = (&self.graph, self.stage(), BTreeMap::<_, Vec<_>>::new());
         // People may have done all of a milestone, in teams that have no repository.
-        let voters = match stage.members.iter().any(|&at| matches!(graph.route(at), Route::To(_))) {
+        let voters = match stage.members.iter().any(|&at| matches!(graph.route(at), Routing::To(_)))
+        {
             true => stage.members.clone(),
             false => graph.members(stage.project).collect(),
         };
         for at in voters {
-            if let Route::To(slug) = graph.route(at) {
+            if let Routing::To(slug) = graph.route(at) {
                 repos.entry(slug).or_default().push(graph.nodes[at].ticket);
             }
         }
@@ -208,7 +210,7 @@ impl<'a> MilestoneReview<'a> {
             if retitled.contains(&ticket.id) {
                 ticket.title.clear();
             }
-            (ticket, graph.route(member) != Route::To(repo.slug.clone()))
+            (ticket, graph.route(member) != Routing::To(repo.slug.clone()))
         });
         let discussions = discussions.into_iter().map(|(mut discussion, authors)| {
             if authors.description.is_some() {
@@ -281,7 +283,7 @@ impl<'a> MilestoneReview<'a> {
     }
 
     /// What to say of a verdict whose gaps have these tickets: its key, its text, and whether a person is needed.
-    fn summary(&self, verdict: &Conclusion, gaps: &[TicketId]) -> (Digest, String, bool) {
+    fn summary(&self, verdict: &ShortVerdict, gaps: &[TicketId]) -> (Digest, String, bool) {
         let (graph, milestone) = (&self.graph, self.stage().milestone);
         // A gap that an earlier review filed keeps its ticket, which may be done.
         let is_open = |id: &&TicketId| graph.find(id).is_none_or(|at| !graph.nodes[at].released);
@@ -294,14 +296,15 @@ impl<'a> MilestoneReview<'a> {
     fn conclude(&mut self, verdict: MilestoneVerdict) {
         let (stage, verdict) = (self.stage(), words::tidy(verdict, &self.settings.redactor));
         let (short, files) =
-            Conclusion::after(self.state.verdict.as_ref(), &verdict, stage.membership.clone());
+            ShortVerdict::after(self.state.verdict.as_ref(), &verdict, stage.membership.clone());
         let body = words::update(stage.milestone, &verdict, files, &short.reference());
         let unposted = Some(Unposted { body, gaps: if files { verdict.gaps } else { Vec::new() } });
         let heard = self.state.heard.take();
-        self.state = Review { verdict: Some(short), unposted, heard, ..Review::default() };
+        self.state =
+            PastReviews { verdict: Some(short), unposted, heard, ..PastReviews::default() };
     }
 
-    fn stage(&self) -> &Stage<'a> {
+    fn stage(&self) -> &MilestoneGroup<'a> {
         &self.graph.stages[self.stage]
     }
 }
@@ -331,7 +334,11 @@ impl Portfolio {
         let stage =
             stage.filter(|it| it.gate == MilestoneGate::AtRisk && it.review().heard != comment)?;
         stage.keep(
-            Review { waived: Some(stage.membership.clone()), heard: comment, ..stage.review() },
+            PastReviews {
+                waived: Some(stage.membership.clone()),
+                heard: comment,
+                ..stage.review()
+            },
             index,
         );
         let message =
@@ -341,12 +348,12 @@ impl Portfolio {
     }
 }
 
-impl Stage<'_> {
-    fn review(&self) -> Review {
+impl MilestoneGroup<'_> {
+    fn review(&self) -> PastReviews {
         self.project.reviews.get(&self.milestone.id).cloned().unwrap_or_default()
     }
 
-    fn keep(&self, review: Review, index: &mut Index) -> bool {
+    fn keep(&self, review: PastReviews, index: &mut Index) -> bool {
         let tracked = index.projects.get_mut(&self.project.project.name.id);
         tracked.map(|it| it.reviews.insert(self.milestone.id.clone(), review)).is_some()
     }

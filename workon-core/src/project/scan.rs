@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::{
     Load, MilestoneGate, Portfolio,
-    graph::{Graph, Hold},
+    graph::{Graph, NotReady},
     portfolio::{Index, Injection, Tracked},
 };
 use crate::{
@@ -232,7 +232,7 @@ fn may_change_silently(graph: &Graph<'_>) -> (Wanted, Vec<TicketId>) {
             pressing.extend(ticket.awaited().filter(outside));
         }
         match graph.hold(at) {
-            Some(Hold::Cycle | Hold::Blockers | Hold::SubIssues) if !node.released => {
+            Some(NotReady::Cycle | NotReady::Blockers | NotReady::SubIssues) if !node.released => {
                 pressing.insert(&ticket.id);
             }
             _ if node.released && ticket.project.as_ref().is_none_or(|it| !open.contains(it)) => {}

@@ -15,7 +15,7 @@ use crate::{
     id::{Digest, ItemId, MilestoneId, ProjectId, RepoSlug, TicketId, TicketKey},
     policy::Policy,
     project::capacity::Room,
-    rules::routing::Route,
+    rules::routing::Routing,
     text::project as words,
 };
 
@@ -205,7 +205,7 @@ impl<'a> Graph<'a> {
                 None if node.role.is_none() => {
                     roleless.entry(&ticket.state.name).or_default().push(&ticket.key);
                 }
-                None if self.is_ready(at) && self.route(at) == Route::Nowhere => {
+                None if self.is_ready(at) && self.route(at) == Routing::Nowhere => {
                     unrouted.insert(ticket.key.team());
                 }
                 Some(work) if work.mine && work.activity == Activity::Abandoned => {
@@ -237,7 +237,7 @@ mod tests {
     use super::*;
     use crate::{
         fixture::{at, snapshot},
-        item::{Alias, Control, Item, Wait},
+        item::{Alias, Control, Item, WaitsFor},
         ports::{Record, Revision},
     };
 
@@ -253,7 +253,7 @@ mod tests {
             if has_pr {
                 item.see_pr(&snapshot(), String::new(), at(0));
             }
-            item.attention.wait = Wait::AgentSlot;
+            item.attention.wait = WaitsFor::AgentSlot;
             let order = WorkOrder::DispatchPr { item: item.id().clone() };
             let control = Control::new(policy.owner.clone().unwrap());
             load.update(&Record { item, control, revision: Revision::default() }, &policy);

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{
     Load, MilestoneGate, Portfolio,
-    graph::{Graph, Hold, by_number},
+    graph::{Graph, NotReady, by_number},
     load::Activity,
     portfolio::Tracked,
 };
@@ -290,7 +290,7 @@ impl<'a> Graph<'a> {
         }
         let Some(hold) = self.hold(at) else { return (Ready, note()) };
         match hold {
-            Hold::Tracked => match node.work.map(|work| (work.activity, work.needs_person)) {
+            NotReady::Tracked => match node.work.map(|work| (work.activity, work.needs_person)) {
                 Some((Activity::Shipped, _)) => (NeedsPerson, "merged, and not verified".into()),
                 Some((Activity::Abandoned, _)) => {
                     (NeedsPerson, "its PR ended without finishing it".into())
@@ -298,9 +298,9 @@ impl<'a> Graph<'a> {
                 Some((_, true)) => (NeedsPerson, note()),
                 _ => (Working, note()),
             },
-            Hold::Outside => (Waiting, format!("it is {state}, outside workon's projects")),
-            Hold::Archived => (NeedsPerson, format!("it is {state}, and archived")),
-            Hold::State => match node.role {
+            NotReady::Outside => (Waiting, format!("it is {state}, outside workon's projects")),
+            NotReady::Archived => (NeedsPerson, format!("it is {state}, and archived")),
+            NotReady::State => match node.role {
                 None => (NeedsPerson, format!("it is {state}, a state with no role")),
                 Some(Role::Backlog) => (NeedsPerson, format!("it is in the backlog ({state})")),
                 Some(Role::Delivered) => (NeedsPerson, format!("it is {state}, and not verified")),
@@ -312,13 +312,13 @@ impl<'a> Graph<'a> {
                 }
                 Some(_) => (Waiting, format!("it is {state}, and workon is not tracking it")),
             },
-            Hold::Assigned => (Waiting, "it is assigned to someone else".into()),
-            Hold::Cycle => (NeedsPerson, "it is in a cycle".into()),
-            Hold::Blockers => (Waiting, format!("it is blocked by {}", open(&ticket.blockers))),
-            Hold::SubIssues => {
+            NotReady::Assigned => (Waiting, "it is assigned to someone else".into()),
+            NotReady::Cycle => (NeedsPerson, "it is in a cycle".into()),
+            NotReady::Blockers => (Waiting, format!("it is blocked by {}", open(&ticket.blockers))),
+            NotReady::SubIssues => {
                 (Waiting, format!("it has open sub-issues: {}", open(&ticket.children)))
             }
-            Hold::Stage(stage) => {
+            NotReady::Stage(stage) => {
                 let name = &self.stages[stage].milestone.name;
                 (Waiting, format!("the milestone {name} has not passed its review"))
             }

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{
     engagement::{self, Engagement},
     posts::{self, same_account},
-    questions::{self, Entry, Move},
+    questions::{self, Move, TimedMove},
     remark::Remark,
     ticket_feedback::{Said, TicketReader},
 };
@@ -185,7 +185,7 @@ impl<'a> Judge<'a> {
         let Snapshot { conversation, viewer, .. } = self.snapshot;
         let on_ticket = record.ticket_moves.iter().map(|&(at, what)| {
             let id = ticket_go_ahead_id(at);
-            Entry {
+            TimedMove {
                 at: forge.to_service(record.tracker_skew.to_local(at)),
                 on_ticket: true,
                 what,
@@ -197,7 +197,7 @@ impl<'a> Judge<'a> {
                 Some(ours) => Move::of_ours(ours.text),
                 None => Move::Says(self.operators_remark(post)?),
             };
-            Some(Entry { at: post.created_at, on_ticket: false, what, id: go_ahead_id(post) })
+            Some(TimedMove { at: post.created_at, on_ticket: false, what, id: go_ahead_id(post) })
         });
         questions::answers(here.chain(on_ticket).collect())
     }

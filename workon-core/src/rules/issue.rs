@@ -35,7 +35,7 @@ pub struct IssueReader<'a> {
 }
 
 /// A title or a body that workon goes by.
-struct Wording<'a> {
+struct IssueText<'a> {
     text: &'a str,
     /// Who may have written it and when, if nobody with write access has vouched for it.
     unvouched: Option<(Outsider, Timestamp)>,
@@ -119,34 +119,34 @@ impl<'a> IssueReader<'a> {
         self.put_by_writer(self.issue.labels.iter().find(|it| same_name(&it.name, self.label))?)
     }
 
-    fn title(self) -> Wording<'a> {
+    fn title(self) -> IssueText<'a> {
         self.wording(&self.issue.title, &self.issue.title_edits)
     }
 
-    fn body(self) -> Wording<'a> {
+    fn body(self) -> IssueText<'a> {
         let Issue { body, body_edits, author, updated_at, .. } = self.issue;
         if let Some(edits) = body_edits {
             return self.wording(body, edits);
         }
         // Only its author and people with write access can edit it, and any change may have been that.
         let is_vouched = self.is_writer(author.as_ref()) || self.handed_at() >= Some(*updated_at);
-        Wording {
+        IssueText {
             text: body,
             unvouched: (!is_vouched).then(|| (outsider(author.as_ref()), *updated_at)),
         }
     }
 
     /// Undoes what others have edited since the label, and since the last edit by a writer.
-    fn wording(self, text: &'a str, edits: &'a [Edit]) -> Wording<'a> {
+    fn wording(self, text: &'a str, edits: &'a [Edit]) -> IssueText<'a> {
         let handed_at = self.handed_at();
         // An edit in the label's own second may have come after it.
         let is_late = |it: &&Edit| !self.is_writer(it.by.as_ref()) && Some(it.at) >= handed_at;
         let late: Vec<_> = edits.iter().rev().take_while(is_late).collect();
         match handed_at.and(late.last()).and_then(|first| first.before.as_deref()) {
-            Some(text) => Wording { text, unvouched: None },
+            Some(text) => IssueText { text, unvouched: None },
             None => {
                 let last = late.first().map(|it| (outsider(it.by.as_ref()), end_of_second(it.at)));
-                Wording { text, unvouched: last }
+                IssueText { text, unvouched: last }
             }
         }
     }

@@ -26,7 +26,7 @@ pub(crate) enum Move {
 
 /// One comment.
 #[derive(Clone, Debug)]
-pub(crate) struct Entry {
+pub(crate) struct TimedMove {
     pub at: Timestamp,
     pub on_ticket: bool,
     pub what: Move,
@@ -46,7 +46,7 @@ impl Move {
 }
 
 /// The ids of those that are answers. A question is answered where it was asked, and a budget anywhere.
-pub(crate) fn answers(mut turns: Vec<Entry>) -> Vec<String> {
+pub(crate) fn answers(mut turns: Vec<TimedMove>) -> Vec<String> {
     turns.sort_by_key(|turn| turn.at);
     let (mut question, mut budget) = (None, false);
     turns.retain(|turn| {
@@ -84,7 +84,7 @@ mod tests {
             (&[(pr, Budget), (pr, Says(Lgtm)), (pr, Question), (pr, Says(GoAhead))], &["1", "3"]),
         ];
         for (moves, expected) in table {
-            let turn = |(&(on_ticket, what), nth): (_, u64)| Entry {
+            let turn = |(&(on_ticket, what), nth): (_, u64)| TimedMove {
                 at: at(nth),
                 on_ticket,
                 what,

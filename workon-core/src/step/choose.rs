@@ -10,7 +10,7 @@ use crate::{
     handlers::{
         base, ci, converge, feedback, invite, merge, plan, push, remind, review, setup, teardown,
     },
-    item::{JobStage, Switch, Wait},
+    item::{JobStage, Switch, WaitsFor},
     job,
     look::{Flow, Keep, Machine, Phase, answers, commands, observe, outbox, read, ticket, waiting},
     outcome::{Noop, Outcome, Report},
@@ -108,7 +108,7 @@ pub(super) fn decide(m: &mut Machine<'_>) -> Flow<Report> {
     let Decision { step, why, look_again } =
         decide::decide(&m.item, m.pr()?, &seen, &m.progress.learned, focus, m.policy);
     let is_repaired = matches!(step, Step::Ask | Step::Announce | Step::Merge | Step::Remind(..))
-        || matches!(step, Step::Wait(Wait::Person | Wait::Quiet, Outcome::Noop(_)));
+        || matches!(step, Step::Wait(WaitsFor::Person | WaitsFor::Quiet, Outcome::Noop(_)));
     let unneeded = m.item.pending_answers().next();
     if let Some((cause, _)) = unneeded.filter(|_| is_repaired && focus == Focus::Everything) {
         // No run will follow that takes this answer to an escalation, so it is feedback.
@@ -122,7 +122,7 @@ pub(super) fn decide(m: &mut Machine<'_>) -> Flow<Report> {
     if let Some(reason) = read_only(m, &seen).filter(|_| step != Step::NoteHead) {
         return Ok(rest(
             m,
-            Wait::Person,
+            WaitsFor::Person,
             Noop::ReadOnly.because(format!("{why}; {reason}")),
             &seen,
         ));
@@ -159,7 +159,7 @@ pub(super) fn decide(m: &mut Machine<'_>) -> Flow<Report> {
     m.goto(Phase::Act(step))
 }
 
-fn rest(m: &mut Machine<'_>, wait: Wait, report: Report, seen: &Observation) -> Report {
+fn rest(m: &mut Machine<'_>, wait: WaitsFor, report: Report, seen: &Observation) -> Report {
     if m.trigger.focus() == Focus::Everything {
         waiting::rest(m, wait, &report, seen);
     }
@@ -222,7 +222,7 @@ pub(super) fn after(m: &mut Machine<'_>, report: Report) -> Flow<Report> {
         (Some(Step::CarryOn(_)), Some(seen))
             if is_all && report.outcome == Outcome::Noop(Noop::NotYet) =>
         {
-            return Ok(rest(m, Wait::Ci, report, &seen));
+            return Ok(rest(m, WaitsFor::Ci, report, &seen));
         }
         (Some(Step::CarryOn(_)), _) if !is_all => return after_carrying_on(m, report),
         (Some(step), Some(seen)) if is_all && let Some(cause) = step.cause() => {
@@ -233,7 +233,7 @@ pub(super) fn after(m: &mut Machine<'_>, report: Report) -> Flow<Report> {
             }
             match report.outcome {
                 _ if m.progress.stepped => return Ok(report),
-                Outcome::Noop(Noop::NotYet) => m.progress.fallback = Some((Wait::Ci, report)),
+                Outcome::Noop(Noop::NotYet) => m.progress.fallback = Some((WaitsFor::Ci, report)),
                 Outcome::Escalated | Outcome::Noop(Noop::NoConflict) => {}
                 _ => return Ok(report),
             }

@@ -6,7 +6,7 @@ use super::{Interruption, Next};
 use crate::{
     agent::{AgentMemory, Usage},
     event::EventKind,
-    item::{Attention, Cause, JobStage, LastEvent, Wait},
+    item::{Attention, Cause, JobStage, LastEvent, WaitsFor},
     job::agent,
     log::LogKind,
     look::{
@@ -192,11 +192,11 @@ fn attend(m: &mut Machine<'_>, report: Report) -> Report {
     }
     m.progress.keep = m.progress.keep.max(Keep::Yes);
     match (report.outcome, report.retry_at) {
-        _ if m.item.is_torn_down() => wait(m, Wait::Over, &report),
-        (Outcome::Noop(Noop::Busy), _) => wait(m, Wait::AgentSlot, &report),
+        _ if m.item.is_torn_down() => wait(m, WaitsFor::Over, &report),
+        (Outcome::Noop(Noop::Busy), _) => wait(m, WaitsFor::AgentSlot, &report),
         (Outcome::Noop(Noop::Stopped), _) => {
             let attention = &mut m.item.attention;
-            (attention.wait, attention.due) = (Wait::Person, None);
+            (attention.wait, attention.due) = (WaitsFor::Person, None);
             (attention.checks_unsettled, attention.base_tip) = (false, None);
         }
         (Outcome::Acted, _) => m.item.attention.again(),
@@ -208,20 +208,20 @@ fn attend(m: &mut Machine<'_>, report: Report) -> Report {
             at,
         ) => {
             let retry_at = at.unwrap_or(m.now + UNREAD_RETRY);
-            wait(m, Wait::Time, &report.clone().until(retry_at));
+            wait(m, WaitsFor::Time, &report.clone().until(retry_at));
         }
         (Outcome::Escalated, Some(_)) if m.item.blocks.contains_key(&Cause::Failure) => {
-            wait(m, Wait::Time, &report)
+            wait(m, WaitsFor::Time, &report)
         }
-        (Outcome::Escalated, Some(_)) if m.item.job.is_some() => wait(m, Wait::Person, &report),
+        (Outcome::Escalated, Some(_)) if m.item.job.is_some() => wait(m, WaitsFor::Person, &report),
         (Outcome::Escalated | Outcome::OverBudget | Outcome::NotClaimable, _)
             if m.item.life.pr_ref().is_none() =>
         {
-            wait(m, Wait::Person, &report);
+            wait(m, WaitsFor::Person, &report);
         }
         _ if m.progress.stepped => m.item.attention.again(),
-        _ if m.trigger.tick().is_some() && m.item.attention.wait == Wait::Nothing => {
-            wait(m, Wait::Person, &report)
+        _ if m.trigger.tick().is_some() && m.item.attention.wait == WaitsFor::Nothing => {
+            wait(m, WaitsFor::Person, &report)
         }
         _ => {}
     }

@@ -15,7 +15,7 @@ use crate::{
     item::Alias,
     job,
     look::{
-        Flow, Halt, Keep, Machine, Pauses, Pending, Phase, observe, post, read, told, worktree,
+        Awaited, Flow, Halt, Keep, Machine, Pauses, Phase, observe, post, read, told, worktree,
     },
     outcome::{Noop, Report, ResultLine},
     ports::{ErrorKind, History, PortError, PortResult},
@@ -142,7 +142,7 @@ fn take_in(m: &mut Machine<'_>, input: Input) -> Flow<Option<Report>> {
     Ok(None)
 }
 
-fn take_answer(m: &mut Machine<'_>, mut pending: Pending, answer: PortResult<Answer>) -> Flow<()> {
+fn take_answer(m: &mut Machine<'_>, mut pending: Awaited, answer: PortResult<Answer>) -> Flow<()> {
     let (now, effect) = (m.now, pending.effect.clone());
     post::note(m, &effect, &answer);
     let is_lost = answer.as_ref().is_err_and(|error| error.kind == ErrorKind::Transient);
@@ -225,7 +225,7 @@ fn perform(m: &mut Machine<'_>, effect: Box<Effect>) -> Next {
         // After a crash, no feed would tell again of what this look saw.
         m.item.attention.again();
     }
-    m.pending.get_or_insert_with(|| Pending {
+    m.pending.get_or_insert_with(|| Awaited {
         effect: (*effect).clone(),
         pauses: None,
         is_resent: false,

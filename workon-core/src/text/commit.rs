@@ -29,7 +29,7 @@ static SKIPS_CI: LazyLock<Regex> = LazyLock::new(|| {
 
 /// What a commit is for, with the agent's words for it.
 #[derive(Clone, Copy)]
-pub(crate) enum Words<'a> {
+pub(crate) enum CommitFor<'a> {
     Whole(&'a Work, &'a Verdict),
     Revision(Option<&'a str>),
     Repair(Option<&'a str>),
@@ -43,17 +43,19 @@ pub(crate) enum Words<'a> {
 }
 
 /// The message, without trailers. Where the agent gave none, it is a conventional commit.
-pub(crate) fn message(words: Words<'_>, ticket: Option<&TicketRecord>) -> String {
+pub(crate) fn message(words: CommitFor<'_>, ticket: Option<&TicketRecord>) -> String {
     let given = match words {
-        Words::Whole(_, verdict) => verdict.commit_message.as_deref(),
-        Words::Revision(given) | Words::Repair(given) => given,
-        Words::Mended | Words::Formatted | Words::CatchUp(_) | Words::Base(_) => None,
+        CommitFor::Whole(_, verdict) => verdict.commit_message.as_deref(),
+        CommitFor::Revision(given) | CommitFor::Repair(given) => given,
+        CommitFor::Mended | CommitFor::Formatted | CommitFor::CatchUp(_) | CommitFor::Base(_) => {
+            None
+        }
     };
     let given = given.map(without_trailers).filter(|it| !it.is_empty());
     let message = given.unwrap_or_else(|| {
         let body = match words {
-            Words::Whole(Work::Feedback(_), _) => None,
-            Words::Whole(_, verdict) => verdict.summary.as_deref().map(without_trailers),
+            CommitFor::Whole(Work::Feedback(_), _) => None,
+            CommitFor::Whole(_, verdict) => verdict.summary.as_deref().map(without_trailers),
             _ => None,
         };
         let subject = cut(&subject(words, ticket));
@@ -73,26 +75,28 @@ pub fn keeping_ci(text: &str) -> Cow<'_, str> {
     })
 }
 
-fn subject(words: Words<'_>, ticket: Option<&TicketRecord>) -> String {
+fn subject(words: CommitFor<'_>, ticket: Option<&TicketRecord>) -> String {
     match words {
-        Words::Whole(Work::Implement, verdict) => {
+        CommitFor::Whole(Work::Implement, verdict) => {
             let title = verdict.title.as_ref().or(ticket.and_then(|ticket| ticket.title.as_ref()));
             conventional(&title.map_or("implement the ticket".into(), |it| one_line(it)))
         }
-        Words::Whole(Work::Feedback(_), _) => "fix: address reviewer feedback".into(),
-        Words::Whole(Work::ByHand, _) => "chore: add the changes that were made by hand".into(),
-        Words::Whole(Work::FixCi { checks }, _) => match &checks[..] {
+        CommitFor::Whole(Work::Feedback(_), _) => "fix: address reviewer feedback".into(),
+        CommitFor::Whole(Work::ByHand, _) => "chore: add the changes that were made by hand".into(),
+        CommitFor::Whole(Work::FixCi { checks }, _) => match &checks[..] {
             [check] if check.chars().count() < COLUMNS / 2 => format!("fix(ci): make {check} pass"),
             _ => "fix(ci): make the failed checks pass".into(),
         },
-        Words::Whole(Work::Sync { base, .. }, _) | Words::Base(base) => {
+        CommitFor::Whole(Work::Sync { base, .. }, _) | CommitFor::Base(base) => {
             format!("chore: merge origin/{base}")
         }
-        Words::Revision(_) => "fix: complete the change".into(),
-        Words::Repair(_) => "fix: make the local checks pass".into(),
-        Words::Formatted => "style: format the change".into(),
-        Words::Mended => "style: apply what the local checks changed".into(),
-        Words::CatchUp(tip) => format!("chore: merge {}, which was pushed meanwhile", tip.short()),
+        CommitFor::Revision(_) => "fix: complete the change".into(),
+        CommitFor::Repair(_) => "fix: make the local checks pass".into(),
+        CommitFor::Formatted => "style: format the change".into(),
+        CommitFor::Mended => "style: apply what the local checks changed".into(),
+        CommitFor::CatchUp(tip) => {
+            format!("chore: merge {}, which was pushed meanwhile", tip.short())
+        }
     }
 }
 
@@ -166,7 +170,7 @@ mod tests {
             let said = Some(format!("A{text}"));
             let verdict = Verdict { title: said.clone(), summary: said, ..Verdict::default() };
             for work in [Work::Implement, Work::FixCi { checks: vec![one_line(&text)] }] {
-                let message = message(Words::Whole(&work, &verdict), None);
+                let message = message(CommitFor::Whole(&work, &verdict), None);
                 prop_assert!(CONVENTIONAL.is_match(&message) && !message.contains("[skip ci]"));
                 prop_assert!(message.lines().all(|line| line.chars().count() <= COLUMNS));
             }

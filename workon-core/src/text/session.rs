@@ -3,7 +3,7 @@
 use super::markdown::inert;
 use crate::{
     facts::TicketOutline,
-    item::{Cause, Item, Wait},
+    item::{Cause, Item, WaitsFor},
 };
 
 pub(crate) const STARTING: &str = "workon has the ticket, and is getting ready to start.";
@@ -29,17 +29,17 @@ pub(crate) fn working(cause: Cause) -> &'static str {
 }
 
 /// Where an item stands that has come to rest. `note` is what its last look reported.
-pub(crate) fn status(item: &Item, wait: Wait, note: &str) -> String {
+pub(crate) fn status(item: &Item, wait: WaitsFor, note: &str) -> String {
     let blocked = item.blocks.values().next().map(|block| &block.summary);
     let state = match (item.withdrawn(), blocked) {
         (Some(why), _) => format!("workon has stopped, because {why}."),
         (None, Some(why)) => format!("workon still needs a person: {why}."),
-        _ if wait == Wait::Quiet => {
+        _ if wait == WaitsFor::Quiet => {
             "workon answers reviews there, and keeps its checks passing.".into()
         }
         _ => sentence(note),
     };
-    let pr = item.life.pr().filter(|_| wait != Wait::Over);
+    let pr = item.life.pr().filter(|_| wait != WaitsFor::Over);
     let pr = pr.map(|pr| format!("The pull request is {}\n\n", pr.url));
     pr.unwrap_or_default() + &inert(&state)
 }

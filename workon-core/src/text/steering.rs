@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::pr::agents_words;
-use crate::{item::Words, rules::commands::Command};
+use crate::{item::Prose, rules::commands::Command};
 
 const PLAN_OPENS: &str = "**The plan**";
 const PLAN_ENDS: &str = "Reply `go ahead` to start the work, or say what should be different.";
@@ -20,10 +20,10 @@ pub(crate) fn acknowledgement(command: Command) -> &'static str {
 }
 
 /// The comment that holds a plan or an answer.
-pub(crate) fn framed(words: Words, text: &str) -> String {
+pub(crate) fn framed(words: Prose, text: &str) -> String {
     match words {
-        Words::Plan => format!("{PLAN_OPENS}\n\n{}\n\n{PLAN_ENDS}", agents_words(text)),
-        Words::Answer => agents_words(text),
+        Prose::Plan => format!("{PLAN_OPENS}\n\n{}\n\n{PLAN_ENDS}", agents_words(text)),
+        Prose::Answer => agents_words(text),
     }
 }
 

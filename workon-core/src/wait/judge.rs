@@ -25,7 +25,7 @@ const MOMENT: Duration = Duration::from_secs(2);
 
 /// What a wait asks of a pull request.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Question {
+pub(super) struct WaitQuestion {
     pub head: Sha,
     pub source: Source,
     pub since: Timestamp,
@@ -65,7 +65,7 @@ pub fn judge_ci(
         return ControlFlow::Break(WaitOutcome::Superseded.into());
     }
     let (head, source) = (snapshot.pr.head.clone(), Source::Checks);
-    let question = Question { head, source, since: time.start, deadline: time.end };
+    let question = WaitQuestion { head, source, since: time.start, deadline: time.end };
     match question.judge(snapshot, None, policy, now) {
         Judgement::Over(verdict) => ControlFlow::Break(verdict),
         Judgement::NotYet(seen) => ControlFlow::Continue(seen.again),
@@ -79,7 +79,7 @@ impl Seen {
     }
 }
 
-impl Question {
+impl WaitQuestion {
     /// Judges a snapshot. `before` is what the read before it found.
     pub fn judge(
         &self,

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{
     Source, WaitId, WaitOutcome,
-    record::{Delivery, State, Wait},
+    record::{Delivery, Wait, WaitState},
 };
 use crate::{
     Timestamp,
@@ -91,13 +91,13 @@ impl Pending {
         let mut pending = Self::default();
         for (state, wait) in waits.iter().map(|wait| (&wait.state, Listed::from(wait))) {
             let reason = match state {
-                State::Waiting(_) => {
+                WaitState::Waiting(_) => {
                     pending.live.push(Live { stale: now > wait.registered_at + STALE, wait });
                     continue;
                 }
-                State::Ended { delivery: Delivery::Skipped(why), .. } => why.clone(),
-                State::Ended { delivery: Delivery::Due(_), .. } => "not_delivered_yet".into(),
-                State::Ended { .. } => continue,
+                WaitState::Ended { delivery: Delivery::Skipped(why), .. } => why.clone(),
+                WaitState::Ended { delivery: Delivery::Due(_), .. } => "not_delivered_yet".into(),
+                WaitState::Ended { .. } => continue,
             };
             pending.fired.push(Fired { wait, reason, pr_state: "unknown", pr_head_sha: None });
         }
@@ -108,8 +108,8 @@ impl Pending {
 impl From<&Wait> for Listed {
     fn from(wait: &Wait) -> Self {
         let (verdict, delivery) = match &wait.state {
-            State::Waiting(_) => (None, None),
-            State::Ended { verdict, delivery, .. } => (Some(verdict), Some(delivery)),
+            WaitState::Waiting(_) => (None, None),
+            WaitState::Ended { verdict, delivery, .. } => (Some(verdict), Some(delivery)),
         };
         Self {
             wait_id: wait.id.clone(),

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{
     Reason, WaitOutcome, WaitVerdict,
-    judge::{Judgement, Question, Seen, red},
+    judge::{Judgement, Seen, WaitQuestion, red},
 };
 use crate::{
     Timestamp,
@@ -97,14 +97,14 @@ pub struct Wait {
     /// The name of the route that gets its outcome.
     pub route: String,
     pub(crate) repo: RepoId,
-    pub(super) question: Question,
+    pub(super) question: WaitQuestion,
     pub(super) summary: String,
-    pub(super) state: State,
+    pub(super) state: WaitState,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum State {
+pub(super) enum WaitState {
     Waiting(Seen),
     Ended { at: Timestamp, verdict: WaitVerdict, delivery: Delivery },
 }
@@ -148,8 +148,8 @@ impl Wait {
             (snapshot.repo.id.clone(), snapshot.pr_ref(), snapshot.pr.head.clone());
         let what = format!("{repo} {} {head} {source} {route}", pr.number);
         let id = WaitId::of(Digest::of([owner.as_str(), &what]).as_str(), now);
-        let question = Question { head, source, since: now, deadline: now + timeout };
-        let state = State::Waiting(Seen::of(snapshot, None));
+        let question = WaitQuestion { head, source, since: now, deadline: now + timeout };
+        let state = WaitState::Waiting(Seen::of(snapshot, None));
         Self { id, owner, pr, route, repo, question, summary, state }
     }
 
@@ -176,17 +176,17 @@ impl Wait {
 
     /// Whether it has yet to end.
     pub fn is_live(&self) -> bool {
-        matches!(self.state, State::Waiting(_))
+        matches!(self.state, WaitState::Waiting(_))
     }
 
     /// What is next, and when at the latest. There always is something, so no wait is left behind.
     pub fn next(&self) -> (WaitStep, Timestamp) {
         let deadline = self.question.deadline;
         match &self.state {
-            State::Waiting(seen) => {
+            WaitState::Waiting(seen) => {
                 (WaitStep::Read, seen.again.map_or(deadline, |it| it.min(deadline)))
             }
-            State::Ended { at, delivery, .. } => match delivery {
+            WaitState::Ended { at, delivery, .. } => match delivery {
                 Delivery::Due(attempt) => (WaitStep::Deliver, attempt.at),
                 Delivery::Skipped(_) => (WaitStep::Forget, *at + KEPT_UNCONTINUED),
                 _ => (WaitStep::Forget, *at + KEPT),
@@ -199,7 +199,7 @@ impl Wait {
     /// If the merge queue dropped the pull request, it gives the commit whose checks are to
     /// [`blame`](Self::blame).
     pub fn see(&mut self, snapshot: &Snapshot, policy: &CiPolicy, now: Timestamp) -> Option<Sha> {
-        let State::Waiting(seen) = &self.state else { return None };
+        let WaitState::Waiting(seen) = &self.state else { return None };
         self.judged(self.question.judge(snapshot, Some(seen), policy, now), now);
         self.undelivered().filter(|verdict| verdict.reason == Some(Reason::Dropped))?;
         snapshot.last_removal()?.1.group.clone()
@@ -207,7 +207,7 @@ impl Wait {
 
     /// Adds to an eviction's verdict what failed in the merge group.
     pub fn blame(&mut self, group: &Checks, policy: &CiPolicy) {
-        if let State::Ended { verdict, .. } = &mut self.state {
+        if let WaitState::Ended { verdict, .. } = &mut self.state {
             *verdict =
                 red(verdict.outcome, &ci::failed(group, policy), vec![]).because(Reason::Dropped);
         }
@@ -216,10 +216,10 @@ impl Wait {
     pub(super) fn judged(&mut self, judgement: Judgement, now: Timestamp) {
         match judgement {
             _ if !self.is_live() => {}
-            Judgement::NotYet(seen) => self.state = State::Waiting(seen),
+            Judgement::NotYet(seen) => self.state = WaitState::Waiting(seen),
             Judgement::Over(verdict) => {
                 let delivery = Delivery::Due(Attempt::first(now));
-                self.state = State::Ended { at: now, verdict, delivery };
+                self.state = WaitState::Ended { at: now, verdict, delivery };
             }
         }
     }
@@ -241,23 +241,23 @@ impl Wait {
     }
 
     pub(crate) fn is_worth_reading(&self, counts: &CheckCounts) -> bool {
-        matches!(&self.state, State::Waiting(seen) if self.question.is_worth_reading(seen, counts))
+        matches!(&self.state, WaitState::Waiting(seen) if self.question.is_worth_reading(seen, counts))
     }
 
     pub(crate) fn lacks_one_check(&self) -> bool {
-        matches!(&self.state, State::Waiting(seen) if seen.outstanding == 1)
+        matches!(&self.state, WaitState::Waiting(seen) if seen.outstanding == 1)
     }
 
     fn undelivered(&self) -> Option<&WaitVerdict> {
         match &self.state {
-            State::Ended { verdict, delivery: Delivery::Due(_), .. } => Some(verdict),
+            WaitState::Ended { verdict, delivery: Delivery::Due(_), .. } => Some(verdict),
             _ => None,
         }
     }
 
     /// Takes in the route's answer, or `None` for its failure.
     pub fn delivered(&mut self, answer: Option<&str>, now: Timestamp) {
-        let State::Ended { delivery, .. } = &mut self.state else { return };
+        let WaitState::Ended { delivery, .. } = &mut self.state else { return };
         let Delivery::Due(attempt) = *delivery else { return };
         *delivery = match (answer, attempt.next(now)) {
             (Some(answer), _) => skip_reason(answer).map_or(Delivery::Resumed, Delivery::Skipped),
@@ -269,7 +269,7 @@ impl Wait {
     /// Ends it, stops its delivery, or clears it, whichever is left to do.
     pub fn cancel(&mut self, now: Timestamp) {
         self.judged(Judgement::Over(WaitOutcome::OwnerCancel.into()), now);
-        if let State::Ended { delivery, .. } = &mut self.state {
+        if let WaitState::Ended { delivery, .. } = &mut self.state {
             match delivery {
                 Delivery::Due(_) => *delivery = Delivery::Withdrawn,
                 Delivery::Skipped(why) => *delivery = Delivery::Cleared(std::mem::take(why)),
@@ -281,7 +281,7 @@ impl Wait {
     /// What its route is to get, while a delivery is due.
     pub fn message(&self) -> Option<serde_json::Value> {
         let verdict = self.undelivered()?;
-        let Self { pr, question: Question { head, source, .. }, summary, .. } = self;
+        let Self { pr, question: WaitQuestion { head, source, .. }, summary, .. } = self;
         Some(json!({
             "type": "external_event",
             "wait_id": self.id,

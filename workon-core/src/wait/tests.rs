@@ -2,8 +2,8 @@ use proptest::{collection::vec, prelude::*, sample::select};
 
 use super::{
     Source, WaitId, WaitOutcome,
-    judge::{Judgement, Question, Seen},
-    record::{Delivery, State, Wait, WaitStep},
+    judge::{Judgement, Seen, WaitQuestion},
+    record::{Delivery, Wait, WaitState, WaitStep},
 };
 use crate::{
     facts::{
@@ -22,8 +22,8 @@ const SINCE: u64 = 100;
 const GRACE: u64 = SINCE + 180;
 const DEADLINE: u64 = 1000;
 
-fn question(source: Source) -> Question {
-    Question { head: sha(1), source, since: at(SINCE), deadline: at(DEADLINE) }
+fn question(source: Source) -> WaitQuestion {
+    WaitQuestion { head: sha(1), source, since: at(SINCE), deadline: at(DEADLINE) }
 }
 
 fn set_checks(snapshot: &mut Snapshot, ends: &[Option<Conclusion>]) {
@@ -148,7 +148,7 @@ fn live_wait() -> Wait {
         question: question(Source::Checks),
         summary: "Tell <!channel> & merge.".into(),
         route: "chat".into(),
-        state: State::Waiting(seen(judge(Source::Checks, &running, None, SINCE))),
+        state: WaitState::Waiting(seen(judge(Source::Checks, &running, None, SINCE))),
     }
 }
 
@@ -181,7 +181,7 @@ fn only_a_skip_reason_keeps_an_answer_from_resuming() {
         wait.delivered(Some(answer), at(200));
         let expected = reason.map_or(Delivery::Resumed, |why| Delivery::Skipped(why.into()));
         assert!(
-            matches!(wait.state, State::Ended { delivery, .. } if delivery == expected),
+            matches!(wait.state, WaitState::Ended { delivery, .. } if delivery == expected),
             "{answer}"
         );
     }
@@ -232,8 +232,8 @@ proptest! {
             cancelled |= matches!(step, Step::Cancel);
             prop_assert!(!cancelled || wait.message().is_none());
             match &wait.state {
-                State::Waiting(_) => prop_assert_eq!(&first, &None),
-                State::Ended { verdict, .. } => {
+                WaitState::Waiting(_) => prop_assert_eq!(&first, &None),
+                WaitState::Ended { verdict, .. } => {
                     prop_assert_eq!(&*first.get_or_insert(verdict.clone()), verdict);
                 }
             }

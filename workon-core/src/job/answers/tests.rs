@@ -1,7 +1,7 @@
 use crate::{
     fixture::*,
     item::Write,
-    job::answers::{Answers, Fix, answers},
+    job::answers::{Fix, Replies, answers},
     policy::Resolve,
     ports::{
         Reply,
@@ -10,7 +10,7 @@ use crate::{
     rules::feedback::Asked,
 };
 
-fn decide(asked: &[Asked], decision: ReplyDecision, pushed: bool, resolve: Resolve) -> Answers {
+fn decide(asked: &[Asked], decision: ReplyDecision, pushed: bool, resolve: Resolve) -> Replies {
     let reply = |asked: &Asked| Reply { key: asked.key, decision, text: "Because.".into() };
     let replies: Vec<_> = asked.iter().map(reply).collect();
     answers(asked, &replies, pushed.then_some(Fix::Commit(&sha(2))), resolve, forge_dialect())
@@ -56,7 +56,7 @@ fn threads_are_resolved_last_and_by_who_started_them() {
 #[test]
 fn what_was_skipped_or_fixed_without_a_push_stays_open() {
     let asked = [asked("review:1", true)];
-    let open = Answers { left_open: vec![asked[0].key], ..Answers::default() };
+    let open = Replies { left_open: vec![asked[0].key], ..Replies::default() };
     assert_eq!(decide(&asked, Fixed, false, Resolve::All), open);
     assert_eq!(
         answers(&asked, &[], Some(Fix::Commit(&sha(2))), Resolve::All, forge_dialect()),

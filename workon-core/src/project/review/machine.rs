@@ -49,7 +49,7 @@ impl From<PortError> for ReviewNext {
 /// How far a review has come since it was last read from the store.
 #[derive(Debug, Default)]
 pub(super) struct Course {
-    phase: Phase,
+    phase: ReviewPhase,
     answers: Answered,
     pending: Option<Effect>,
     keep: Keep,
@@ -59,7 +59,7 @@ pub(super) struct Course {
 }
 
 #[derive(Clone, Debug, Default)]
-enum Phase {
+enum ReviewPhase {
     #[default]
     Begin,
     Judge,
@@ -90,7 +90,7 @@ impl MilestoneReview<'_> {
     /// Whether an agent slot is still of use.
     pub fn needs_slot(&self) -> bool {
         // After a run that met a usage limit, the pause must be set before another gets the slot.
-        !matches!(self.course.phase, Phase::Tidy(None) | Phase::Post)
+        !matches!(self.course.phase, ReviewPhase::Tidy(None) | ReviewPhase::Post)
     }
 
     fn take_in(&mut self, input: Input, now: Timestamp) -> Flow<()> {
@@ -117,20 +117,20 @@ impl MilestoneReview<'_> {
 
     fn go_on(&mut self) -> Flow<ReviewNext> {
         match self.course.phase.clone() {
-            Phase::Begin => self.begin(),
-            Phase::Judge | Phase::Running => self.judge(),
-            Phase::Tidy(ending) => {
+            ReviewPhase::Begin => self.begin(),
+            ReviewPhase::Judge | ReviewPhase::Running => self.judge(),
+            ReviewPhase::Tidy(ending) => {
                 self.tidy()?;
                 match ending {
                     Some(ending) => self.give_up(ending),
-                    None => self.enter(Phase::Post),
+                    None => self.enter(ReviewPhase::Post),
                 }
             }
-            Phase::Post => self.post(),
+            ReviewPhase::Post => self.post(),
         }
     }
 
-    fn enter(&mut self, phase: Phase) -> Flow<ReviewNext> {
+    fn enter(&mut self, phase: ReviewPhase) -> Flow<ReviewNext> {
         self.course.phase = phase;
         self.go_on()
     }
@@ -140,10 +140,10 @@ impl MilestoneReview<'_> {
             self.course.keep = Keep::Yes;
             Ok(ReviewNext::Done(Carried::Done))
         } else if self.needs_agent() {
-            self.enter(Phase::Judge)
+            self.enter(ReviewPhase::Judge)
         } else {
             self.course.keep = Keep::Yes;
-            self.enter(Phase::Tidy(None))
+            self.enter(ReviewPhase::Tidy(None))
         }
     }
 
@@ -170,7 +170,7 @@ impl MilestoneReview<'_> {
 
         // Counted first, so that a run which takes workon down with it is counted too.
         self.state.attempts += 1;
-        self.course.phase = Phase::Running;
+        self.course.phase = ReviewPhase::Running;
         let starts = format!("the agent starts on the review of {}", milestone.name);
         self.log(LogKind::Resume, starts, None);
         Ok(ReviewNext::Perform(Box::new(e::RunAgent { task }.into())))
@@ -182,7 +182,8 @@ impl MilestoneReview<'_> {
         if matches!(ending, Ending::Unavailable { .. }) {
             self.uncount_run();
         }
-        (self.course.phase, self.course.keep) = (Phase::Tidy(self.ran(ending)), Keep::Patiently);
+        (self.course.phase, self.course.keep) =
+            (ReviewPhase::Tidy(self.ran(ending)), Keep::Patiently);
     }
 
     fn interrupted(&mut self, why: Interruption) -> ReviewNext {
@@ -190,9 +191,9 @@ impl MilestoneReview<'_> {
         match self.course.phase {
             // The review is no longer this process's to store.
             _ if why == Interruption::LeaseLost => {}
-            Phase::Running if !has_broken_down => self.uncount_run(),
+            ReviewPhase::Running if !has_broken_down => self.uncount_run(),
             // What was interrupted may be the saving of the run's result.
-            Phase::Tidy(_) => self.course.keep = Keep::Yes,
+            ReviewPhase::Tidy(_) => self.course.keep = Keep::Yes,
             _ => {}
         }
         match why {
@@ -272,7 +273,7 @@ impl MilestoneReview<'_> {
     fn uncount_run(&mut self) {
         self.state.attempts = self.state.attempts.saturating_sub(1);
         // Leaving the run's phase keeps a later interruption from taking the run back again.
-        (self.course.phase, self.course.keep) = (Phase::Judge, Keep::Yes);
+        (self.course.phase, self.course.keep) = (ReviewPhase::Judge, Keep::Yes);
     }
 
     fn log(&mut self, kind: LogKind, message: String, once: Option<Digest>) {

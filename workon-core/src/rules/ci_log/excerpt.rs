@@ -10,7 +10,7 @@ use std::{
 };
 
 use super::{
-    log::Step,
+    log::LogStep,
     signs::{self, Mention},
 };
 use crate::markdown::{clip, one_line};
@@ -62,7 +62,7 @@ struct Edge {
 }
 
 /// About `room` bytes of the steps. `error` is where one was recognised.
-pub(super) fn of(steps: &[Step<'_>], error: Option<Place>, mut room: usize) -> String {
+pub(super) fn of(steps: &[LogStep<'_>], error: Option<Place>, mut room: usize) -> String {
     let kept = |step: usize| step < MAX_STEPS - 1 || step == error.map_or(0, |it| it.0);
     let texts: BTreeMap<_, _> = (steps.iter().enumerate())
         .filter(|&(step, _)| kept(step))
@@ -143,7 +143,7 @@ fn mentions(texts: &BTreeMap<usize, &str>) -> Vec<(Place, Pace)> {
     ranked.collect()
 }
 
-fn joined(steps: &[Step<'_>], chosen: BTreeMap<Place, (usize, Cow<'_, str>)>) -> String {
+fn joined(steps: &[LogStep<'_>], chosen: BTreeMap<Place, (usize, Cow<'_, str>)>) -> String {
     let mut lines = Vec::<Cow<'_, str>>::new();
     let mut expected = None::<Place>;
     for ((step, at), (end, line)) in chosen {

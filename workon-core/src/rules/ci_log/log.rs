@@ -31,14 +31,14 @@ pub(super) fn clean(log: &str, redactor: &Redactor) -> String {
 
 /// What one step ran and printed.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Step<'a> {
+pub(super) struct LogStep<'a> {
     pub command: Option<&'a str>,
     /// Without the runner's echo of the script and its environment, which can say anything.
     pub output: &'a str,
     clean_up: Option<&'static str>,
 }
 
-impl<'a> Step<'a> {
+impl<'a> LogStep<'a> {
     pub fn of(output: &'a str) -> Self {
         Self { output, ..Self::default() }
     }
@@ -52,9 +52,9 @@ impl<'a> Step<'a> {
 }
 
 /// The steps that the runner marked with an error, or else the whole log as one step.
-pub(super) fn failed_steps(log: &str, marks: Option<LogMarks>) -> Vec<Step<'_>> {
+pub(super) fn failed_steps(log: &str, marks: Option<LogMarks>) -> Vec<LogStep<'_>> {
     let clean_up = marks.map(|marks| marks.clean_up);
-    let whole = Step { command: None, output: log, clean_up };
+    let whole = LogStep { command: None, output: log, clean_up };
     let Some(marks) = marks else { return vec![whole] };
     let is_header = |text: &str| {
         text.split_inclusive('\n')
@@ -66,12 +66,12 @@ pub(super) fn failed_steps(log: &str, marks: Option<LogMarks>) -> Vec<Step<'_>> 
     while let Some(start) = starts.next() {
         let group = &log[start..starts.peek().copied().unwrap_or(log.len())];
         if let Some(end) = find(group, marks.header_end).filter(|&end| is_header(&group[..end])) {
-            steps.push(Step { command, output: &log[from..start], clean_up });
+            steps.push(LogStep { command, output: &log[from..start], clean_up });
             command = group[marks.step.len()..].lines().next();
             from = start + end + marks.header_end.len();
         }
     }
-    steps.push(Step { command, output: &log[from..], clean_up });
+    steps.push(LogStep { command, output: &log[from..], clean_up });
     steps.retain(|step| find(step.output, marks.failed).is_some());
     if steps.is_empty() { vec![whole] } else { steps }
 }

@@ -8,7 +8,7 @@ mod tests;
 
 use std::{fmt::Write as _, sync::Arc};
 
-use self::log::Step;
+use self::log::LogStep;
 use crate::{
     dialect::ForgeDialect,
     facts::{Check, Conclusion, Evidence},
@@ -32,7 +32,7 @@ impl Diagnosis {
     /// About `room` bytes of the excerpt, for a person.
     pub(crate) fn gist(&self, room: usize) -> String {
         let error = signs::code_error(&self.excerpt).map(|at| (0, at));
-        excerpt::of(&[Step::of(&self.excerpt)], error, room)
+        excerpt::of(&[LogStep::of(&self.excerpt)], error, room)
     }
 }
 
@@ -89,7 +89,7 @@ pub fn diagnose(
 /// since later steps often fail for want of what it should have made.
 fn read_log(log: &str, forge: ForgeDialect) -> (Failure, String) {
     let steps = log::failed_steps(log, forge.log);
-    let code = |(n, step): (usize, &Step<'_>)| Some((n, signs::code_error(step.output)?));
+    let code = |(n, step): (usize, &LogStep<'_>)| Some((n, signs::code_error(step.output)?));
     let first = steps.first().map_or("", |step| step.output);
     let (failure, error) = match steps.iter().enumerate().find_map(code) {
         Some(error) => (Failure::Code, error),

@@ -1,7 +1,7 @@
 use crate::{
     fixture::*,
     policy::{Policy, RepoPolicy},
-    rules::routing::{Route, by_team, for_named},
+    rules::routing::{Routing, by_team, for_named},
 };
 
 /// Each repository is its name, its teams and its labels. workon runs in a clone of `acme/here`.
@@ -19,9 +19,9 @@ fn policy(repos: &[(&str, &[&str], &[&str])]) -> Policy {
 fn check(expected: [&str; 2], labels: &[&str], policy: &Policy) {
     let found = [by_team, for_named].map(|rule| {
         match rule(&ticket("Todo").key, &strings(labels), policy) {
-            Route::To(slug) => slug.parts().1.to_owned(),
-            Route::Tie(all) => format!("tie of {}", all.len()),
-            Route::Nowhere => "nowhere".into(),
+            Routing::To(slug) => slug.parts().1.to_owned(),
+            Routing::Tie(all) => format!("tie of {}", all.len()),
+            Routing::Nowhere => "nowhere".into(),
         }
     });
     assert_eq!(found, expected);

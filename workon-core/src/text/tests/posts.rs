@@ -99,9 +99,9 @@ fn commit_messages() {
     ];
     assert_snapshot!(page(jobs.map(|(work, verdict, repairs)| commit::message(
         if repairs > 0 {
-            commit::Words::Repair(None)
+            commit::CommitFor::Repair(None)
         } else {
-            commit::Words::Whole(&work, &verdict)
+            commit::CommitFor::Whole(&work, &verdict)
         },
         None
     ))));
