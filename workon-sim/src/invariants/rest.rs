@@ -137,7 +137,14 @@ impl Case<'_> {
             || cannot_date && self.removals(pr).next_back() == Some(RemovalCause::Withdrawn);
         (setting.merges && !setting.undecided && is_free && !taken_out)
             && !self.seems_held()
+            && !self.owes_a_reply(pr)
             && self.is_agreed(NOW, stands)
+    }
+
+    /// Whether a reply is refused, and people know. It is owed even in a thread that they resolved.
+    fn owes_a_reply(&self, pr: &PrTruth) -> bool {
+        let is_why = |it| matches!(it, Message::Held(why) if why.contains("could not be posted"));
+        self.state[pr.key()].own_review_pending && self.told().any(|(message, _)| is_why(message))
     }
 
     /// Whether a person holds it, or has been told what does.

@@ -1,6 +1,10 @@
 //! The smallest histories that once broke an invariant, or were once said to.
 
-use workon_core::{facts::Identity, policy::Mode, ports::TaskKind::*};
+use workon_core::{
+    facts::{Identity, PrState},
+    policy::Mode,
+    ports::TaskKind::*,
+};
 use workon_sim::{
     Fault::{CrashAfter, CrashBefore, FailAfter, FailBefore},
     Port,
@@ -551,4 +555,24 @@ fn the_next_looks_message_is_no_resending_of_one_that_was_refused() {
         Do(Approve(Colleague), Raced),
     ];
     holds(&History { setting, ..History::of(steps) });
+}
+
+#[test]
+fn a_refused_reply_holds_the_merge_even_if_a_person_resolves_its_thread() {
+    let setting = Setting { merges: true, ..Setting::default() };
+    let held = [
+        Tick,
+        Do(Remark(Person, NewThread), Once),
+        Meanwhile(PendingReview(true)),
+        Do(Remark(Bot, LateThread), Once),
+        Do(ClearDraft, Once),
+        Do(Approve(Operator), Once),
+        Do(Resolve(1), Once),
+    ];
+    for (pending, is_open) in [(true, true), (false, false)] {
+        let steps = held.iter().cloned().chain([Wait(10, Once), Do(PendingReview(pending), Once)]);
+        let world = holds(&History { setting, ..History::of(steps) }).world;
+        assert_eq!(world.repo().prs()[0].state() == PrState::Open, is_open);
+        assert!(world.tickets()[0].our_comments().concat().contains("pending review"));
+    }
 }
