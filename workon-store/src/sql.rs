@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, fmt::Display, ops::RangeFrom, sync::Mutex};
 
+use futures::TryStreamExt as _;
 use serde::{Serialize, de::DeserializeOwned};
 use sqlx::{Any, AssertSqlSafe, Executor, any::AnyArguments};
 
@@ -108,13 +109,14 @@ where
     loop {
         let wanted = limit - page.len();
         let query = sqlx::query_as(query).bind(after).bind(int(wanted));
-        let rows = more.iter().fold(query, |query, it| query.bind(*it)).fetch_all(&mut *db).await?;
-        let last_page = rows.len() < wanted;
-        for (revision, row) in rows.into_iter().map(&parse) {
-            after = revision;
+        let mut rows = more.iter().fold(query, |query, it| query.bind(*it)).fetch(&mut *db);
+        let mut count = 0;
+        // Each row is parsed while the database reads the next ones.
+        while let Some((revision, row)) = rows.try_next().await?.map(&parse) {
+            (after, count) = (revision, count + 1);
             page.extend(or_skip(row));
         }
-        if last_page || page.len() == limit {
+        if count < wanted || page.len() == limit {
             return Ok(page);
         }
     }

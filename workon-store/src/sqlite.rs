@@ -37,7 +37,9 @@ pub(crate) async fn connect(path: &Path) -> Result<AnyConnection> {
 #[cfg(feature = "sqlite")]
 async fn open(path: &Path) -> Result<AnyConnection> {
     create_private(path)?;
-    Ok(AnyConnection::open(sqlx::sqlite::SqliteConnectOptions::new().filename(path)).await?)
+    // SQLite's thread can then hand over a whole page of items without waiting for the reader.
+    let options = sqlx::sqlite::SqliteConnectOptions::new().filename(path).row_buffer_size(256);
+    Ok(AnyConnection::open(options).await?)
 }
 
 #[cfg(not(feature = "sqlite"))]

@@ -1,5 +1,6 @@
 //! Items' logs, agent runs and marks.
 
+use futures::{StreamExt as _, TryStreamExt as _};
 use workon_core::{
     Timestamp,
     id::ItemId,
@@ -66,9 +67,8 @@ pub(crate) async fn runs(
         Some(item) => sqlx::query_as(RUNS_OF_ITEM).bind(nanos(since)).bind(item.as_str()),
         None => sqlx::query_as(RUNS).bind(nanos(since)),
     };
-    let rows: Vec<RunRow> = query.fetch_all(db).await?;
     // Spending limits rest on these, so none is skipped.
-    let runs = rows.into_iter().map(|(item, task, ended, usd, input, output, estimated)| {
+    let run = |(item, task, ended, usd, input, output, estimated): RunRow| {
         let (input_tokens, output_tokens) = (input.cast_unsigned(), output.cast_unsigned());
         Ok(RunRecord::builder()
             .task(decode(&task, format_args!("an agent run of item {item}"))?)
@@ -83,8 +83,8 @@ pub(crate) async fn runs(
                     .build(),
             )
             .build())
-    });
-    runs.collect()
+    };
+    query.fetch(db).map(|row| run(row?)).try_collect().await
 }
 
 pub(crate) async fn add_runs(db: &mut AnyConnection, runs: &[RunRecord]) -> Result<()> {

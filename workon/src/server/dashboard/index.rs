@@ -54,8 +54,11 @@ impl Index {
                 false => self.rows.insert(place, Row::new(record.into(), revision)),
             };
         };
+        let before = self.seen;
         engine.inspect().changes(&mut self.seen, take).await?;
-        self.drop_old_rows();
+        if self.seen != before {
+            self.drop_old_rows();
+        }
         let statuses: Vec<_> = self.rows.values_mut().map(|row| &mut row.status).collect();
         engine.inspect().mark_orphans(statuses).await?;
 

@@ -107,8 +107,9 @@ pub(super) async fn show(
     let search = filter.q.to_lowercase();
     let search: Vec<_> = search.split_whitespace().take(MOST_WORDS).collect();
     let mut found: Vec<_> = index.rows().filter(|row| row.matches(&search)).collect();
+    let moods = Vec::from_iter(found.iter().map(|row| row.mood()));
     let mut tiles = FILTERS.map(|(name, label)| {
-        (name, label, found.iter().filter(|row| row.mood().filter() == name).count())
+        (name, label, moods.iter().filter(|mood| mood.filter() == name).count())
     });
     found.retain(|row| filter.on.is_empty() || row.mood().filter() == filter.on);
     skipped.retain(|Skipped { ticket, reason, .. }| {
