@@ -9,6 +9,7 @@ use super::{
     Stance,
     checks::Case,
     message::{APPROVE_AGAIN, Message},
+    remarks,
     truth::{AsOf, PrTruth, Truth, our_posts},
     witness::Effect,
 };
@@ -144,7 +145,11 @@ impl Case<'_> {
     /// Whether a reply is refused, and people know. It is owed even in a thread that they resolved.
     fn owes_a_reply(&self, pr: &PrTruth) -> bool {
         let is_why = |it| matches!(it, Message::Held(why) if why.contains("could not be posted"));
-        self.state[pr.key()].own_review_pending && self.told().any(|(message, _)| is_why(message))
+        let in_threads = self.state[pr.key()].threads.iter().flat_map(|it| &it.comments);
+        let mut said = in_threads.flat_map(|post| remarks(&post.body));
+        self.state[pr.key()].own_review_pending
+            && said.any(|remark| !pr.answered.iter().any(|it| it == remark))
+            && self.told().any(|(message, _)| is_why(message))
     }
 
     /// Whether a person holds it, or has been told what does.
