@@ -31,9 +31,6 @@ const BEFORE: &str = "the a its your this that our my and or both also of in to 
 /// What comes after it where it names something in the code.
 const AFTER: &str = "field fields attribute prop property param parameter argument variable column \
     key tag element component bar case string label input";
-/// What comes before "PR" where another one is meant, as in "the title of the linked PR".
-const ANOTHER: &str = "other previous next last first earlier old original parent linked related \
-    upstream base";
 
 fn regex(words: &str) -> Regex {
     Regex::new(&format!("(?i){words}")).expect("a valid pattern")
@@ -65,8 +62,9 @@ fn speaks_of(phrase: &str, noun: &str) -> bool {
     let is_ours = |at: usize| {
         let is_led = at.checked_sub(1).is_none_or(|before| is_among(BEFORE, words[before]));
         match words[at + 1..] {
+            // The forges' names begin alike. Any other word may pick out another pull request.
             ["of" | "on", "the" | "this" | "your", kind, "pr" | "pull", ..] => {
-                !is_among(ANOTHER, kind)
+                is_among("draft current", kind) || kind.starts_with("git")
             }
             ["of" | "on", "the" | "this" | "your", owner, ..] => is_among("pr pull change", owner),
             [next, ..] if is_among(AFTER, next) => false,
@@ -187,7 +185,7 @@ mod tests {
             ("Could you mention the rate in the description of this PR?", false, true),
             ("Put that in the description of the GitHub PR", false, true),
             ("Fix the title of this draft pull request", true, false),
-            ("See the description of the linked PR", false, false),
+            ("See the description of the reverted PR", false, false),
             ("Fix the title of the GitHub workflow", false, false),
             ("Title/description: both need work", true, true),
             ("Bitte den Titel anpassen.", true, false),
