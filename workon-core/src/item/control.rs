@@ -120,7 +120,7 @@ impl Control {
 }
 
 /// An item as stored.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, bon::Builder)]
 pub struct Record {
     /// What its driver remembers.
     pub item: Item,

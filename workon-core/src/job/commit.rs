@@ -96,9 +96,9 @@ pub(super) fn whole_commit(m: &Machine<'_>, job: &Job, draft: &Draft) -> Flow<Ne
     new_commit(m, job, CommitFor::Whole(&job.work, &draft.verdict))
 }
 
-pub(super) fn new_commit(m: &Machine<'_>, job: &Job, words: CommitFor<'_>) -> Flow<NewCommit> {
+pub(super) fn new_commit(m: &Machine<'_>, job: &Job, what: CommitFor<'_>) -> Flow<NewCommit> {
     let purpose = match &job.work {
-        _ if matches!(words, CommitFor::Repair(_) | CommitFor::Mended | CommitFor::Formatted) => {
+        _ if matches!(what, CommitFor::Repair(_) | CommitFor::Mended | CommitFor::Formatted) => {
             Purpose::FixVerify
         }
         Work::Implement => Purpose::Implement,
@@ -117,7 +117,7 @@ pub(super) fn new_commit(m: &Machine<'_>, job: &Job, words: CommitFor<'_>) -> Fl
         // Not the time now, since committing again after a crash must add the same trailers.
         trailers.extend(m.item.life.pr().map(|pr| trailers::made_at(pr.head.first_seen)));
     }
-    let message = text::commit::message(words, m.item.ticket.as_ref());
+    let message = text::commit::message(what, m.item.ticket.as_ref());
     // The tracker reads closing words in commit messages too.
     let message = m.naming().map(|it| it.body(&message)).unwrap_or(message);
     let (repo, no_reply) = (m.repo()?, m.forge_dialect().no_reply);

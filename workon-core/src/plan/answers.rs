@@ -78,7 +78,7 @@ impl Plan {
     fn mergeability_is(&mut self, key: PrKey, found: Mergeability, now: Timestamp) {
         let asks_again = self.edit_pr(&key, |entry: &mut Entry| {
             // A look that is under way has yet to store what it saw.
-            if entry.pending.look.is_none() {
+            if entry.unstored.look.is_none() {
                 entry.mergeability_is(found, now);
             }
             entry.awaits_mergeability()

@@ -1,6 +1,6 @@
 //! The little of one item that a driver keeps in memory.
 
-use super::{Order, batches::PrKey, timing::Place};
+use super::{Order, batches::PrKey, timing::LanePlace};
 use crate::{
     Look, Timestamp,
     facts::{Mergeability, Mergeable, Outline},
@@ -45,7 +45,7 @@ pub(super) struct Entry {
     pub pr: Option<WatchedPr>,
     pub ticket: Option<WatchedTicket>,
     status: Option<PrStatus>,
-    pub pending: Unstored,
+    pub unstored: Unstored,
 }
 
 #[derive(Debug)]
@@ -122,7 +122,7 @@ pub(super) struct Unstored {
     pub patience: Option<u8>,
     pub look: Option<Looking>,
     /// Where the queue has it.
-    pub queued: Place,
+    pub queued: LanePlace,
     pub queued_for_slot: Option<(bool, Revision)>,
 }
 
@@ -175,10 +175,10 @@ impl Entry {
         });
         let ticket = item.ticket.as_ref().filter(|_| !control.forgotten);
 
-        let mut pending = before.map(|before| before.pending).unwrap_or_default();
-        pending.called &= matches!(attention.wait, WaitsFor::AgentSlot | WaitsFor::BuildTurn)
-            || pending.wants_turn;
-        pending.ticket_changed |= ticket.is_some_and(|it| it.id.is_none() || it.holder.is_none());
+        let mut unstored = before.map(|before| before.unstored).unwrap_or_default();
+        unstored.called &= matches!(attention.wait, WaitsFor::AgentSlot | WaitsFor::BuildTurn)
+            || unstored.wants_turn;
+        unstored.ticket_changed |= ticket.is_some_and(|it| it.id.is_none() || it.holder.is_none());
         let mut entry = Self {
             name: item.lookup(),
             revision,
@@ -205,10 +205,10 @@ impl Entry {
                 })
             }),
             status,
-            pending,
+            unstored,
         };
-        if entry.pending.changed_at.is_some_and(|at| entry.has_seen(at)) {
-            (entry.pending.changed_at, entry.pending.wake) = (None, None);
+        if entry.unstored.changed_at.is_some_and(|at| entry.has_seen(at)) {
+            (entry.unstored.changed_at, entry.unstored.wake) = (None, None);
         }
         entry
     }
@@ -258,30 +258,30 @@ impl Entry {
     }
 
     /// When it next needs a look, and whether that is for a change rather than for a timer.
-    pub fn next_look(&self) -> Place {
-        if self.duty == Duty::Count || self.is_finished() || self.pending.look.is_some() {
+    pub fn next_look(&self) -> LanePlace {
+        if self.duty == Duty::Count || self.is_finished() || self.unstored.look.is_some() {
             return None;
         }
-        let timer = self.pending.retry.or(self.timer());
+        let timer = self.unstored.retry.or(self.timer());
         // Until its first look it is one of many; after one, it is in the middle of something.
         let going_on = self.wait == WaitsFor::Nothing
             && self.pr.as_ref().is_none_or(|pr| pr.outline.is_some());
-        self.pending.wake.map(|at| (true, at)).or(timer.map(|at| (going_on, at)))
+        self.unstored.wake.map(|at| (true, at)).or(timer.map(|at| (going_on, at)))
     }
 
     pub fn wake(&mut self, at: Timestamp) {
-        self.pending.news += 1;
-        self.pending.changed_at = None;
-        self.pending.wake = Some(self.pending.wake.map_or(at, |earlier| earlier.min(at)));
+        self.unstored.news += 1;
+        self.unstored.changed_at = None;
+        self.unstored.wake = Some(self.unstored.wake.map_or(at, |earlier| earlier.min(at)));
     }
 
     /// A feed gave this time of last change. A read whose own time is before `at_least` is stale.
     pub fn updated(&mut self, at: Timestamp, at_least: Timestamp, now: Timestamp) {
         if !self.has_seen(at) {
-            let only_reason = self.pending.wake.is_none() || self.pending.changed_at.is_some();
+            let only_reason = self.unstored.wake.is_none() || self.unstored.changed_at.is_some();
             self.wake(now);
-            self.pending.changed_at = only_reason.then_some(at);
-            self.pending.pr_changed_at = self.pending.pr_changed_at.max(Some(at_least));
+            self.unstored.changed_at = only_reason.then_some(at);
+            self.unstored.pr_changed_at = self.unstored.pr_changed_at.max(Some(at_least));
         }
     }
 
@@ -305,8 +305,8 @@ impl Entry {
         let seen = self.ticket.as_ref().and_then(|ticket| ticket.updated_at);
         let is_news = changed_at.is_none() || changed_at > seen;
         if is_news {
-            self.pending.ticket_changed = true;
-            self.pending.ticket_changed_at = self.pending.ticket_changed_at.max(changed_at);
+            self.unstored.ticket_changed = true;
+            self.unstored.ticket_changed_at = self.unstored.ticket_changed_at.max(changed_at);
             self.wake(wake_at);
         }
         is_news
@@ -321,11 +321,11 @@ impl Entry {
             self.wake(now);
             return None;
         }
-        self.pending.patience.get_or_insert(PATIENCE);
+        self.unstored.patience.get_or_insert(PATIENCE);
         match pr.base_interest {
             BaseInterest::Any => self.wake(now),
             // While its checks run it would not be synced, and their end brings a look anyway.
-            BaseInterest::Behind => self.pending.wants_turn |= !pr.checks_unsettled,
+            BaseInterest::Behind => self.unstored.wants_turn |= !pr.checks_unsettled,
             BaseInterest::Conflicts => {}
         }
         Some(key)
@@ -336,7 +336,7 @@ impl Entry {
     }
 
     pub fn awaits_mergeability(&self) -> bool {
-        self.is_active() && self.pending.patience.is_some()
+        self.is_active() && self.unstored.patience.is_some()
     }
 
     pub fn wants_go_ahead(&self) -> bool {
@@ -344,13 +344,13 @@ impl Entry {
     }
 
     pub fn wants_turn(&self) -> bool {
-        self.is_active() && (self.wait == WaitsFor::BuildTurn || self.pending.wants_turn)
+        self.is_active() && (self.wait == WaitsFor::BuildTurn || self.unstored.wants_turn)
     }
 
     pub fn mergeability_is(&mut self, found: Mergeability, now: Timestamp) {
         let patience =
-            self.pending.patience.take().filter(|_| found.mergeable == Mergeable::Unknown);
-        self.pending.patience = patience.and_then(|polls| polls.checked_sub(1));
+            self.unstored.patience.take().filter(|_| found.mergeable == Mergeable::Unknown);
+        self.unstored.patience = patience.and_then(|polls| polls.checked_sub(1));
         if self.is_newly_conflicting(found) || self.is_active() && patience == Some(0) {
             self.wake(now);
         }
@@ -360,7 +360,7 @@ impl Entry {
     fn is_newly_conflicting(&mut self, found: Mergeability) -> bool {
         let Some(pr) = &self.pr else { return false };
         let seen = pr.outline.as_ref();
-        self.pending.wants_turn |= found.must_update
+        self.unstored.wants_turn |= found.must_update
             && !self.stopped
             && !pr.checks_unsettled
             && !self.blocked
@@ -377,7 +377,7 @@ impl Entry {
         });
         if changed || conflicts {
             // Another owner's item is never stored from here, so this is all that remembers it.
-            self.pending.pr_changed_at = self.pending.pr_changed_at.max(Some(outline.updated_at));
+            self.unstored.pr_changed_at = self.unstored.pr_changed_at.max(Some(outline.updated_at));
             pr.outline = Some(outline);
             self.wake(now);
         }
@@ -400,7 +400,7 @@ impl Entry {
             queued,
             queued_for_slot,
             ..
-        } = std::mem::take(&mut self.pending);
+        } = std::mem::take(&mut self.unstored);
         let look = Look {
             ticket_unchanged: has_ticket_feed && !ticket_changed,
             revive: true,
@@ -417,7 +417,7 @@ impl Entry {
             ticket_changed_at,
             signals,
         };
-        self.pending = Unstored {
+        self.unstored = Unstored {
             look: Some(looking),
             called,
             queued,

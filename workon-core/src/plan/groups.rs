@@ -278,7 +278,7 @@ fn is_wanted(
     let entry = repo.by_number.get(number).and_then(|id| entries.get(id));
     // One that is about to get a look needs no outline.
     let unwoken = entry.filter(|it| it.next_look().is_none_or(|(_, at)| at > now));
-    let at_rest = unwoken.filter(|it| it.pending.look.is_none());
+    let at_rest = unwoken.filter(|it| it.unstored.look.is_none());
     match topic {
         Topic::Unlisted | Topic::BaseHints | Topic::Round => entry.is_some(),
         Topic::WaitHints => repo.waits.has(*number),

@@ -172,9 +172,9 @@ impl Plan {
             Some(id) => self.edit(&id, |entry| {
                 entry.wake(now + DEBOUNCE);
                 if let Signal::PrAt(.., at) = signal {
-                    entry.pending.pr_changed_at = entry.pending.pr_changed_at.max(Some(*at));
+                    entry.unstored.pr_changed_at = entry.unstored.pr_changed_at.max(Some(*at));
                 }
-                entry.pending.signals.push(revision);
+                entry.unstored.signals.push(revision);
             }),
             None => self.handled.push(revision),
         }
@@ -196,7 +196,7 @@ impl Plan {
         for id in next {
             self.edit(&id, |entry| {
                 entry.wake(now);
-                entry.pending.called = true;
+                entry.unstored.called = true;
             });
         }
     }
@@ -299,21 +299,21 @@ impl Plan {
         let unread = matches!(report.outcome, Outcome::PreCheckError | Outcome::Error)
             || report.outcome == Outcome::Noop(Noop::Busy) && report.retry_at.is_some();
         let signals = self.edit(id, |entry| {
-            let Some(look) = entry.pending.look.take() else { return Vec::new() };
-            let in_vain = std::mem::take(&mut entry.pending.called);
-            entry.pending.not_called_before = in_vain.then(|| now + RECALL);
+            let Some(look) = entry.unstored.look.take() else { return Vec::new() };
+            let in_vain = std::mem::take(&mut entry.unstored.called);
+            entry.unstored.not_called_before = in_vain.then(|| now + RECALL);
             // A look that stored nothing would be due again at once, for ever.
             let stuck =
                 entry.revision == look.revision && entry.timer().is_some_and(|due| due <= now);
             if unread || stuck {
-                entry.pending.retry =
+                entry.unstored.retry =
                     Some(report.retry_at.filter(|at| *at > now).unwrap_or(now + RETRY));
             }
             if unread {
-                let pending = &mut entry.pending;
-                pending.ticket_changed |= look.ticket_changed;
-                pending.pr_changed_at = pending.pr_changed_at.max(look.pr_changed_at);
-                pending.ticket_changed_at = pending.ticket_changed_at.max(look.ticket_changed_at);
+                let unstored = &mut entry.unstored;
+                unstored.ticket_changed |= look.ticket_changed;
+                unstored.pr_changed_at = unstored.pr_changed_at.max(look.pr_changed_at);
+                unstored.ticket_changed_at = unstored.ticket_changed_at.max(look.ticket_changed_at);
             }
             look.signals
         });
@@ -327,17 +327,17 @@ impl Plan {
     /// Changes an entry, and moves it to where it now belongs in the queues.
     fn edit<T: Default>(&mut self, id: &ItemId, change: impl FnOnce(&mut Entry) -> T) -> T {
         let Some(entry) = self.entries.get_mut(id) else { return T::default() };
-        let heard = entry.pending.news;
+        let heard = entry.unstored.news;
         let result = change(entry);
-        if entry.pending.news > heard {
+        if entry.unstored.news > heard {
             self.listening.stirred(id);
         }
         self.queue.place(id, entry);
         if let Some(repo) = entry.pr.as_ref().and_then(|pr| self.repos.get_mut(&pr.repo)) {
             repo.place(id, entry);
         }
-        if entry.is_finished() && entry.pending.look.is_none() {
-            self.handled.append(&mut entry.pending.signals);
+        if entry.is_finished() && entry.unstored.look.is_none() {
+            self.handled.append(&mut entry.unstored.signals);
             self.entries.remove(id);
         }
         result

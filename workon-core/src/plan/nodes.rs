@@ -75,12 +75,12 @@ impl Plan {
         let line: Vec<_> = self.line_for_slots().cloned().collect();
         let Self { nodes, entries, .. } = self;
         nodes.bound.retain(|id, _| {
-            entries.get(id).is_some_and(|it| it.pending.called || it.pending.look.is_some())
+            entries.get(id).is_some_and(|it| it.unstored.called || it.unstored.look.is_some())
         });
         let line = || line.iter().filter_map(|id| Some((id, entries.get(id)?)));
         let mut free: Vec<_> =
             nodes.alive.iter().map(|node| node.slots.saturating_sub(node.busy)).collect();
-        for (id, _) in line().filter(|(_, entry)| entry.pending.called) {
+        for (id, _) in line().filter(|(_, entry)| entry.unstored.called) {
             if let Some(at) = nodes.place(nodes.bound.get(id)) {
                 free[at] = free[at].saturating_sub(1);
             }
@@ -90,10 +90,10 @@ impl Plan {
         for (id, entry) in line() {
             let roomiest = (0..free.len()).filter(|at| free[*at] > 0).max_by_key(|at| free[*at]);
             let Some(roomiest) = roomiest else { break };
-            let (at, pending) =
-                (nodes.place(entry.home.as_ref()).unwrap_or(roomiest), &entry.pending);
-            let ready = !pending.called && pending.look.is_none();
-            if ready && pending.not_called_before <= Some(now) && free[at] > 0 {
+            let (at, unstored) =
+                (nodes.place(entry.home.as_ref()).unwrap_or(roomiest), &entry.unstored);
+            let ready = !unstored.called && unstored.look.is_none();
+            if ready && unstored.not_called_before <= Some(now) && free[at] > 0 {
                 free[at] -= 1;
                 nodes.bound.insert(id.clone(), nodes.alive[at].id.clone());
                 called.push(id.clone());

@@ -108,7 +108,7 @@ impl Plan {
     pub(super) fn line_for_slots(&self) -> impl Iterator<Item = &ItemId> {
         let first = &self.projects.line;
         let waits = |id: &&ItemId| {
-            self.entries.get(*id).is_some_and(|it| it.pending.queued_for_slot.is_some())
+            self.entries.get(*id).is_some_and(|it| it.unstored.queued_for_slot.is_some())
         };
         first.iter().filter(waits).chain(self.queue.for_slot().filter(|id| !first.contains(id)))
     }

@@ -20,7 +20,7 @@ pub(super) fn first_in_line<'a>(
     entries: &HashMap<ItemId, Entry>,
     now: Timestamp,
 ) -> Vec<ItemId> {
-    line.filter_map(|id| Some((id, &entries.get(id)?.pending)))
+    line.filter_map(|id| Some((id, &entries.get(id)?.unstored)))
         .filter(|(_, it)| it.retry <= Some(now))
         .take(room)
         .filter(|(_, it)| !it.called && it.look.is_none() && it.not_called_before <= Some(now))
@@ -31,10 +31,10 @@ pub(super) fn first_in_line<'a>(
 impl Queue {
     pub fn place(&mut self, id: &ItemId, entry: &mut Entry) {
         let next = entry.next_look();
-        self.looks.shift(id, std::mem::replace(&mut entry.pending.queued, next), next);
+        self.looks.shift(id, std::mem::replace(&mut entry.unstored.queued, next), next);
 
         let waits = entry.is_active() && entry.wait == WaitsFor::AgentSlot;
-        let rank = &mut entry.pending.queued_for_slot;
+        let rank = &mut entry.unstored.queued_for_slot;
         if waits && rank.is_none() {
             self.for_slot.insert((*rank.insert((entry.pr.is_none(), entry.revision)), id.clone()));
         } else if let Some(rank) = rank.take_if(|_| !waits) {

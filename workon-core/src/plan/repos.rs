@@ -104,7 +104,7 @@ impl RepoWatch {
 
     pub fn place(&mut self, id: &ItemId, entry: &Entry) {
         let Some(turn) = entry.pr.as_ref().map(|pr| (pr.number, id.clone())) else { return };
-        _ = match entry.wants_turn() || entry.pending.called && entry.wait != WaitsFor::AgentSlot {
+        _ = match entry.wants_turn() || entry.unstored.called && entry.wait != WaitsFor::AgentSlot {
             true => self.want_turn.insert(turn),
             false => self.want_turn.remove(&turn),
         };

@@ -122,7 +122,7 @@ impl Plan {
         let Some(id) = self.tickets.items.get(ticket).cloned() else { return };
         let is_busy = self.edit(&id, |entry| {
             let is_news = entry.ticket_changed(changed_at, at);
-            is_news && entry.pending.look.is_some()
+            is_news && entry.unstored.look.is_some()
         });
         // Only a look that is under way cannot be asked, and it may have an agent to end.
         if is_busy || self.nodes.is_fleet() {
@@ -170,8 +170,8 @@ impl Plan {
                 let is_withdrawn = known.is_some_and(|known| {
                     outline.is_none_or(|it| withdrawal(it, &known.claim, &roles).is_some())
                 });
-                entry.pending.withdrawn |= is_withdrawn;
-                is_withdrawn && entry.pending.look.is_some()
+                entry.unstored.withdrawn |= is_withdrawn;
+                is_withdrawn && entry.unstored.look.is_some()
             });
             // The look that follows reads the ticket itself, and lets go of it.
             self.ready.extend(must_end.then_some(Order::Interrupt(id)));

@@ -67,14 +67,14 @@ impl Beat {
 }
 
 /// Whether something is in the urgent lane, and when it is due.
-pub(super) type Place = Option<(bool, Timestamp)>;
+pub(super) type LanePlace = Option<(bool, Timestamp)>;
 
 /// Timers in two lanes, so that a backlog in the one delays nothing in the other.
 #[derive(Debug, Default)]
 pub(super) struct Lanes<K>([BTreeSet<(Timestamp, K)>; 2]);
 
 impl<K: Clone + Ord> Lanes<K> {
-    pub fn shift(&mut self, key: &K, from: Place, to: Place) {
+    pub fn shift(&mut self, key: &K, from: LanePlace, to: LanePlace) {
         if let Some((urgent, at)) = from.filter(|_| from != to) {
             self.0[usize::from(urgent)].remove(&(at, key.clone()));
         }

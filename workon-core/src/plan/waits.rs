@@ -9,7 +9,7 @@ use std::{
 use super::{
     Order, Plan,
     batches::{PrKey, Topic},
-    timing::{Lanes, Place},
+    timing::{LanePlace, Lanes},
 };
 use crate::{
     Timestamp,
@@ -220,7 +220,7 @@ impl Plan {
 }
 
 impl WaitEntry {
-    fn place(&self) -> Place {
+    fn place(&self) -> LanePlace {
         let (step, at) = self.wait.next();
         let at = self.woken.filter(|_| step == WaitStep::Read).map_or(at, |woken| woken.min(at));
         (!self.busy).then(|| (step == WaitStep::Read, at.max(self.not_before.unwrap_or(at))))

@@ -76,18 +76,18 @@ impl Drawing {
             let path = &project.critical_path;
             let before: HashMap<_, _> = path.iter().skip(1).zip(path).collect();
             // Each milestone's node, and that of the one before it.
-            let (mut stages, mut last) = (HashMap::new(), None);
+            let (mut groups, mut last) = (HashMap::new(), None);
             let milestones = project.milestones.iter().enumerate();
             for (place, milestone) in milestones.filter(|(_, it)| it.review != MilestoneGate::Empty)
             {
-                stages.insert(place, (nodes.len(), last.replace(nodes.len())));
+                groups.insert(place, (nodes.len(), last.replace(nodes.len())));
                 nodes.push((format!("{}, {}", milestone.name, milestone.progress()), None));
             }
             for ticket in &project.tickets {
                 let (to, before) = (at[&ticket.ticket_id], before.get(&ticket.ticket_id).copied());
                 let after = ticket.after.iter().filter_map(|key| Some((key, *at.get(key)?)));
                 edges.extend(after.map(|(key, from)| (from, to, before == Some(key))));
-                if let Some(&(own, earlier)) = ticket.milestone.and_then(|it| stages.get(&it)) {
+                if let Some(&(own, earlier)) = ticket.milestone.and_then(|it| groups.get(&it)) {
                     edges.extend(earlier.map(|earlier| (earlier, to, false)));
                     edges.push((to, own, false));
                 }

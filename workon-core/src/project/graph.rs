@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::{
     Load, Portfolio,
     dag::Dag,
-    load::{Activity, ItemLoad},
+    load::{Demand, ItemLoad},
     portfolio::Tracked,
     review::PastReviews,
 };
@@ -21,12 +21,12 @@ use crate::{
     },
 };
 
-/// In its [`Dag`]s the tickets are numbered first, and then the stages.
+/// In its [`Dag`]s the tickets are numbered first, and then the milestones.
 pub(super) struct Graph<'a> {
     pub portfolio: &'a Portfolio,
     pub policy: &'a Policy,
-    pub nodes: Vec<Vertex<'a>>,
-    pub stages: Vec<MilestoneGroup<'a>>,
+    pub nodes: Vec<TicketNode<'a>>,
+    pub groups: Vec<MilestoneGroup<'a>>,
     /// Blocks and milestone order, among what is unfinished.
     order: Vec<(usize, usize)>,
     /// The same, and each open sub-issue before its parent.
@@ -34,25 +34,25 @@ pub(super) struct Graph<'a> {
     at: HashMap<&'a TicketId, usize>,
 }
 
-pub(super) struct Vertex<'a> {
+pub(super) struct TicketNode<'a> {
     pub ticket: &'a ProjectTicket,
     pub role: Option<Role>,
     pub released: bool,
     /// Whether it is workon's to start, rather than something outside that others wait for.
     pub driven: bool,
     pub project: Option<&'a Tracked>,
-    pub stage: Option<usize>,
+    pub group: Option<usize>,
     pub work: Option<&'a ItemLoad>,
 }
 
-/// A milestone.
+/// A milestone with its tickets.
 pub(super) struct MilestoneGroup<'a> {
     pub project: &'a Tracked,
     pub milestone: &'a Milestone,
     pub members: Vec<usize>,
     pub membership: Digest,
     pub gate: MilestoneGate,
-    /// The nearest earlier stage that holds this one.
+    /// The nearest earlier milestone that holds this one up.
     pub behind: Option<usize>,
 }
 
@@ -108,30 +108,31 @@ pub(super) enum NotReady {
     Cycle,
     Blockers,
     SubIssues,
-    Stage(usize),
+    /// The review of this earlier milestone has not passed.
+    Milestone(usize),
 }
 
 impl<'a> Graph<'a> {
     pub fn new(portfolio: &'a Portfolio, load: &'a Load, policy: &'a Policy) -> Self {
         let mut nodes = nodes(portfolio, load, policy);
-        let stages = stages(portfolio, &mut nodes);
+        let groups = groups(portfolio, &mut nodes);
         let at: HashMap<_, _> = nodes.iter().map(|node| &node.ticket.id).zip(0..).collect();
 
-        let (first_stage, mut order, mut subs) = (nodes.len(), Vec::new(), Vec::new());
+        let (first_group, mut order, mut subs) = (nodes.len(), Vec::new(), Vec::new());
         let open = |it: &TicketRef| at.get(&it.id).copied().filter(|&at| !nodes[at].released);
         for (to, node) in nodes.iter().enumerate().filter(|(_, it)| it.driven && !it.released) {
             order.extend(node.ticket.blockers.iter().filter_map(open).map(|from| (from, to)));
             subs.extend(node.ticket.children.iter().filter_map(open).map(|from| (from, to)));
-            if let Some(stage) = node.stage {
-                order.extend(stages[stage].behind.map(|earlier| (first_stage + earlier, to)));
-                order.extend((!stages[stage].gate.is_clear()).then_some((to, first_stage + stage)));
+            if let Some(group) = node.group {
+                order.extend(groups[group].behind.map(|earlier| (first_group + earlier, to)));
+                order.extend((!groups[group].gate.is_clear()).then_some((to, first_group + group)));
             }
         }
-        for (to, stage) in stages.iter().enumerate().filter(|(_, it)| !it.gate.is_clear()) {
-            order.extend(stage.behind.map(|earlier| (first_stage + earlier, first_stage + to)));
+        for (to, group) in groups.iter().enumerate().filter(|(_, it)| !it.gate.is_clear()) {
+            order.extend(group.behind.map(|earlier| (first_group + earlier, first_group + to)));
         }
-        let waits = Dag::new(first_stage + stages.len(), &[&order[..], &subs].concat());
-        Self { portfolio, policy, nodes, stages, order, waits, at }
+        let waits = Dag::new(first_group + groups.len(), &[&order[..], &subs].concat());
+        Self { portfolio, policy, nodes, groups, order, waits, at }
     }
 
     pub fn find(&self, ticket: &TicketId) -> Option<usize> {
@@ -146,8 +147,8 @@ impl<'a> Graph<'a> {
         tickets.iter().filter(|it| self.find(&it.id).is_none_or(|at| !self.nodes[at].released))
     }
 
-    pub fn hold(&self, at: usize) -> Option<NotReady> {
-        let Vertex { ticket, role, driven, project, stage, work, .. } = &self.nodes[at];
+    pub fn why_not_ready(&self, at: usize) -> Option<NotReady> {
+        let TicketNode { ticket, role, driven, project, group, work, .. } = &self.nodes[at];
         Some(match () {
             () if work.is_some() => NotReady::Tracked,
             () if !driven || project.is_some_and(|it| it.missing) => NotReady::Outside,
@@ -157,18 +158,18 @@ impl<'a> Graph<'a> {
             () if self.waits.is_in_cycle(at) => NotReady::Cycle,
             () if self.unreleased(&ticket.blockers).next().is_some() => NotReady::Blockers,
             () if self.unreleased(&ticket.children).next().is_some() => NotReady::SubIssues,
-            () => NotReady::Stage(self.stages[(*stage)?].behind?),
+            () => NotReady::Milestone(self.groups[(*group)?].behind?),
         })
     }
 
     pub fn is_ready(&self, at: usize) -> bool {
-        !self.nodes[at].released && self.hold(at).is_none()
+        !self.nodes[at].released && self.why_not_ready(at).is_none()
     }
 
     /// The ready tickets in rank order, each with the number of its transitive dependents.
     pub fn ready(&self) -> Vec<(usize, usize)> {
         let ready: Vec<_> = (0..self.nodes.len()).filter(|&at| self.is_ready(at)).collect();
-        let order = Dag::new(self.nodes.len() + self.stages.len(), &self.order);
+        let order = Dag::new(self.nodes.len() + self.groups.len(), &self.order);
         let dependents = order.reach(&ready, |at| at < self.nodes.len());
         let mut ready: Vec<_> = std::iter::zip(ready, dependents).collect();
         ready.sort_by_cached_key(|&(at, dependents)| {
@@ -194,21 +195,21 @@ impl<'a> Graph<'a> {
         (0..self.nodes.len()).filter(move |&at| self.nodes[at].is_in(project))
     }
 
-    pub fn stages_of(&self, project: &'a Tracked) -> impl Iterator<Item = &MilestoneGroup<'a>> {
-        self.stages.iter().filter(move |stage| std::ptr::eq(stage.project, project))
+    pub fn groups_of(&self, project: &'a Tracked) -> impl Iterator<Item = &MilestoneGroup<'a>> {
+        self.groups.iter().filter(move |group| std::ptr::eq(group.project, project))
     }
 
     /// What names the project's completion, if it is complete. New tickets make it another.
     pub fn completion(&self, project: &'a Tracked) -> Option<Digest> {
         let members: Vec<_> = self.members(project).map(|at| &self.nodes[at]).collect();
         let done = members.iter().all(|node| node.released)
-            && self.stages_of(project).all(|stage| stage.gate.is_clear());
+            && self.groups_of(project).all(|group| group.gate.is_clear());
         (done && !members.is_empty() && !project.missing)
             .then(|| Digest::of(members.iter().map(|node| node.ticket.id.as_str())))
     }
 }
 
-impl Vertex<'_> {
+impl TicketNode<'_> {
     pub fn is_in(&self, project: &Tracked) -> bool {
         self.project.is_some_and(|it| std::ptr::eq(it, project))
     }
@@ -219,44 +220,44 @@ pub(super) fn by_number(key: &TicketKey) -> (&str, usize, &str) {
     (key.team(), key.as_str().len(), key.as_str())
 }
 
-fn nodes<'a>(portfolio: &'a Portfolio, load: &'a Load, policy: &Policy) -> Vec<Vertex<'a>> {
+fn nodes<'a>(portfolio: &'a Portfolio, load: &'a Load, policy: &Policy) -> Vec<TicketNode<'a>> {
     let items = || load.items.values();
     let by_id: HashMap<_, _> = items().filter_map(|it| Some((it.ticket.as_ref()?, it))).collect();
     let by_key: HashMap<_, _> = items().filter_map(|it| Some((it.key()?, it))).collect();
     let shipped: HashSet<_> =
-        by_id.iter().filter(|(_, it)| it.activity == Activity::Shipped).map(|it| *it.0).collect();
+        by_id.iter().filter(|(_, it)| it.demand == Demand::Shipped).map(|it| *it.0).collect();
     let (index, mut roles) = (&portfolio.index, HashMap::new());
     let node = |ticket: &'a ProjectTicket| {
         let state = &ticket.state;
         let role =
             *roles.entry((&state.id, &state.name)).or_insert_with(|| policy.roles.of_state(state));
         let project = ticket.project.as_ref().filter(|_| !ticket.deleted);
-        Vertex {
+        TicketNode {
             ticket,
             role,
             released: ticket.deleted
                 || is_released(role, shipped.contains(&ticket.id), policy.release),
             driven: index.drives(ticket),
             project: project.and_then(|id| index.projects.get(id)),
-            stage: None,
+            group: None,
             work: by_id.get(&ticket.id).or_else(|| by_key.get(&ticket.key)).copied(),
         }
     };
     portfolio.tickets.values().map(|ticket| &**ticket).map(node).collect()
 }
 
-fn stages<'a>(portfolio: &'a Portfolio, nodes: &mut [Vertex<'a>]) -> Vec<MilestoneGroup<'a>> {
+fn groups<'a>(portfolio: &'a Portfolio, nodes: &mut [TicketNode<'a>]) -> Vec<MilestoneGroup<'a>> {
     let mut members = HashMap::<_, Vec<_>>::new();
     for (at, node) in nodes.iter().enumerate().filter(|(_, node)| node.project.is_some()) {
         let ticket = node.ticket;
         ticket.milestone.iter().for_each(|id| members.entry(id).or_default().push(at));
     }
-    let mut stages = Vec::new();
+    let mut groups = Vec::new();
     for project in portfolio.index.projects.values() {
         let mut behind = None;
         for milestone in &project.project.milestones {
             let members = members.remove(&milestone.id).unwrap_or_default();
-            members.iter().for_each(|&at| nodes[at].stage = Some(stages.len()));
+            members.iter().for_each(|&at| nodes[at].group = Some(groups.len()));
             let membership = Digest::of(members.iter().map(|&at| nodes[at].ticket.id.as_str()));
             let all_released = members.iter().all(|&at| nodes[at].released);
             let gate = match members.is_empty() {
@@ -265,9 +266,9 @@ fn stages<'a>(portfolio: &'a Portfolio, nodes: &mut [Vertex<'a>]) -> Vec<Milesto
                     MilestoneGate::of(project.reviews.get(&milestone.id), &membership, all_released)
                 }
             };
-            stages.push(MilestoneGroup { project, milestone, members, membership, gate, behind });
-            behind = if gate.is_clear() { behind } else { Some(stages.len() - 1) };
+            groups.push(MilestoneGroup { project, milestone, members, membership, gate, behind });
+            behind = if gate.is_clear() { behind } else { Some(groups.len() - 1) };
         }
     }
-    stages
+    groups
 }

@@ -8,7 +8,7 @@ use std::{
 use crate::{
     Timestamp,
     id::{ItemId, MilestoneId, RepoSlug, TicketId, TicketKey},
-    item::WaitsFor,
+    item::{Party, WaitsFor},
     log::PrStatus,
     policy::Policy,
     ports::Record,
@@ -38,7 +38,7 @@ pub struct Load {
 pub(super) struct ItemLoad {
     pub target: Target,
     pub ticket: Option<TicketId>,
-    pub activity: Activity,
+    pub demand: Demand,
     pub mine: bool,
     pub needs_person: bool,
     /// A person has been asked, and the ticket does not show it yet.
@@ -49,8 +49,9 @@ pub(super) struct ItemLoad {
     building_until: Option<Timestamp>,
 }
 
+/// What an item asks of the agent slots, or how it ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Activity {
+pub(super) enum Demand {
     /// It has an agent slot, or is about to take one.
     Running,
     /// It waits for one.
@@ -74,7 +75,7 @@ impl Load {
 
     /// The tickets whose whole change workon saw reach the base.
     pub(crate) fn shipped(&self) -> HashSet<TicketId> {
-        let shipped = self.items.values().filter(|work| work.activity == Activity::Shipped);
+        let shipped = self.items.values().filter(|work| work.demand == Demand::Shipped);
         shipped.filter_map(|work| work.ticket.clone()).collect()
     }
 
@@ -90,7 +91,7 @@ impl Load {
     }
 
     pub(super) fn free_slots(&self, policy: &Policy) -> usize {
-        let running = self.items.values().filter(|work| work.activity == Activity::Running);
+        let running = self.items.values().filter(|work| work.demand == Demand::Running);
         let taken = running.count() + self.starting.len() + self.reviewing.len();
         let slots = self.fleet_slots.unwrap_or(policy.max_parallel);
         if self.paused { 0 } else { slots.saturating_sub(taken) }
@@ -104,25 +105,26 @@ impl ItemLoad {
         let (going, resumed) =
             (control.stopped.is_none() && item.withdrawn().is_none(), item.is_resumed(control));
         let wait = if resumed { WaitsFor::Nothing } else { item.attention.wait };
-        let activity = match (item.life.pr().map(|pr| pr.status), wait) {
-            _ if item.has_delivered(policy) => Activity::Shipped,
+        let demand = match (item.life.pr().map(|pr| pr.status), wait) {
+            _ if item.has_delivered(policy) => Demand::Shipped,
             (Some(PrStatus::Abandoned | PrStatus::Shipped), _) if item.is_torn_down() => {
-                Activity::Abandoned
+                Demand::Abandoned
             }
-            _ if !mine || !going => Activity::Waiting,
-            (_, WaitsFor::AgentSlot) => Activity::Queued,
-            (_, WaitsFor::Nothing) if pr.is_none() || item.job.is_some() => Activity::Running,
-            _ => Activity::Waiting,
+            _ if !mine || !going => Demand::Waiting,
+            (_, WaitsFor::AgentSlot) => Demand::Queued,
+            (_, WaitsFor::Nothing) if pr.is_none() || item.job.is_some() => Demand::Running,
+            _ => Demand::Waiting,
         };
-        let blocked = activity == Activity::Waiting && !resumed && !item.blocks.is_empty();
+        let blocked = demand == Demand::Waiting && !resumed && !item.blocks.is_empty();
         let told = !item.blocks.keys().any(|cause| item.outbox.has_escalation(*cause));
         Some(Self {
             target: (ticket.map(|it| Target::Ticket(it.key.clone())))
                 .or_else(|| Some(Target::Pr(pr?.clone())))?,
             ticket: ticket.and_then(|it| it.id.clone()),
-            activity,
+            demand,
             mine,
-            needs_person: blocked || !going || activity == Activity::Abandoned,
+            // A resume that no look has taken in yet has ended whatever the item waited for.
+            needs_person: item.party(control) == Party::Person && !(resumed && going),
             to_set_aside: blocked
                 && mine
                 && going

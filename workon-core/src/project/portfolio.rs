@@ -10,7 +10,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{Load, load::Activity, review::PastReviews};
+use super::{Load, load::Demand, review::PastReviews};
 use crate::{
     Notice, Timestamp,
     facts::{Project, ProjectName, ProjectTicket},
@@ -110,13 +110,13 @@ impl Portfolio {
 
     /// What is at the head of the queue, and is finished.
     pub fn finished_injections(&self, load: &Load, policy: &Policy) -> Vec<Injection> {
-        let ended = |it: Activity| matches!(it, Activity::Shipped | Activity::Abandoned);
+        let ended = |it: Demand| matches!(it, Demand::Shipped | Demand::Abandoned);
         let is_finished = |injection: &&Injection| match injection {
-            Injection::Item(id) => load.items.get(id).is_some_and(|work| ended(work.activity)),
+            Injection::Item(id) => load.items.get(id).is_some_and(|work| ended(work.demand)),
             Injection::Ticket(id) => {
                 let mut items = load.items.values().filter(|it| it.ticket.as_ref() == Some(id));
                 let role = |it: &ProjectTicket| policy.roles.of_state(&it.state);
-                items.any(|work| ended(work.activity))
+                items.any(|work| ended(work.demand))
                     || (self.tickets.get(id))
                         .is_none_or(|it| it.deleted || is_released(role(it), false, policy.release))
             }

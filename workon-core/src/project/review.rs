@@ -96,7 +96,7 @@ impl ShortVerdict {
 /// A review that is due, and how far it has come. See [`step`](Self::step).
 pub struct MilestoneReview<'a> {
     graph: Graph<'a>,
-    stage: usize,
+    group: usize,
     settings: &'a Settings,
     /// The milestone's status update, if it has one.
     update: Option<StatusUpdate>,
@@ -118,10 +118,10 @@ impl<'a> MilestoneReview<'a> {
         let is_due = |it: &MilestoneGroup<'_>| {
             it.milestone.id == *milestone && it.gate == MilestoneGate::Reviewing
         };
-        let stage = graph.stages.iter().position(is_due)?;
-        let (state, course) = (graph.stages[stage].review(), Course::default());
+        let group = graph.groups.iter().position(is_due)?;
+        let (state, course) = (graph.groups[group].review(), Course::default());
         let id = ItemId::new(format!("review-{:.10}", Digest::of([milestone.as_str()])));
-        Some(Self { graph, stage, settings, update, state, id, course })
+        Some(Self { graph, group, settings, update, state, id, course })
     }
 
     /// The name of its worktree, and of its runs in the ledger.
@@ -131,7 +131,7 @@ impl<'a> MilestoneReview<'a> {
 
     /// The project that its milestone is in.
     pub fn project(&self) -> &'a ProjectName {
-        &self.stage().project.project.name
+        &self.group().project.project.name
     }
 
     /// Puts it in the index, with what its last step logged. `false` if its project has been removed.
@@ -139,7 +139,7 @@ impl<'a> MilestoneReview<'a> {
         for (kind, message, once) in &self.course.log {
             index.log(&self.project().id, *kind, message.clone(), once.as_ref(), now);
         }
-        self.stage().keep(self.state.clone(), index)
+        self.group().keep(self.state.clone(), index)
     }
 
     /// Takes a verdict that only the status update has, as after the loss of the store.
@@ -173,12 +173,12 @@ impl<'a> MilestoneReview<'a> {
 
     /// The repository that most of its tickets go to, and one of those tickets.
     fn home(&self) -> PortResult<(RepoPolicy, &'a ProjectTicket)> {
-        let (graph, stage, mut repos) = (&self.graph, self.stage(), BTreeMap::<_, Vec<_>>::new());
+        let (graph, group, mut repos) = (&self.graph, self.group(), BTreeMap::<_, Vec<_>>::new());
         // People may have done all of a milestone, in teams that have no repository.
-        let voters = match stage.members.iter().any(|&at| matches!(graph.route(at), Routing::To(_)))
+        let voters = match group.members.iter().any(|&at| matches!(graph.route(at), Routing::To(_)))
         {
-            true => stage.members.clone(),
-            false => graph.members(stage.project).collect(),
+            true => group.members.clone(),
+            false => graph.members(group.project).collect(),
         };
         for at in voters {
             if let Routing::To(slug) = graph.route(at) {
@@ -186,7 +186,7 @@ impl<'a> MilestoneReview<'a> {
             }
         }
         let most = repos.into_iter().max_by_key(|(_, tickets)| tickets.len());
-        let name = &stage.milestone.name;
+        let name = &group.milestone.name;
         most.and_then(|(slug, tickets)| Some((graph.policy.repo(&slug)?, *tickets.first()?)))
             .ok_or_else(|| {
                 PortError::misconfigured(format!("no ticket of {name} has a repository"))
@@ -202,10 +202,10 @@ impl<'a> MilestoneReview<'a> {
         instructions: &Instructions,
         discussions: Vec<(Discussion, Authorship)>,
     ) -> PortResult<Task> {
-        let (graph, stage, (repo, _)) = (&self.graph, self.stage(), self.home()?);
+        let (graph, group, (repo, _)) = (&self.graph, self.group(), self.home()?);
         let by_guests = discussions.iter().filter(|(_, authors)| authors.title.is_some());
         let retitled: HashSet<_> = by_guests.map(|(it, _)| it.ticket.clone()).collect();
-        let tickets = stage.members.iter().map(|&member| {
+        let tickets = group.members.iter().map(|&member| {
             let mut ticket = graph.nodes[member].ticket.clone();
             if retitled.contains(&ticket.id) {
                 ticket.title.clear();
@@ -220,7 +220,7 @@ impl<'a> MilestoneReview<'a> {
         });
         let brief = Brief::ReviewMilestone(MilestoneBrief {
             project: self.project().name.clone(),
-            milestone: stage.milestone.clone(),
+            milestone: group.milestone.clone(),
             tickets: tickets.collect(),
             discussions: discussions.collect(),
             thread: self.update.iter().flat_map(|update| update.comments.clone()).collect(),
@@ -258,7 +258,7 @@ impl<'a> MilestoneReview<'a> {
         gaps: &[Gap],
         sibling: &Ticket,
     ) -> PortResult<Vec<(WriteKey, NewTicket)>> {
-        let (stage, (repo, _), team) = (self.stage(), self.home()?, sibling.key.team());
+        let (group, (repo, _), team) = (self.group(), self.home()?, sibling.key.team());
         let state =
             self.settings.policy.roles.state(sibling, Role::Available).ok_or_else(|| {
                 PortError::misconfigured(format!(
@@ -269,9 +269,9 @@ impl<'a> MilestoneReview<'a> {
         let routes = |label: &&String| repo.labels.iter().any(|it| same_name(it, label));
         let ticket = |gap: &Gap| NewTicket {
             title: gap.title.clone(),
-            description: words::gap(gap, stage.milestone),
-            project: stage.project.project.name.id.clone(),
-            milestone: stage.milestone.id.clone(),
+            description: words::gap(gap, group.milestone),
+            project: group.project.project.name.id.clone(),
+            milestone: group.milestone.id.clone(),
             sibling: sibling.id.clone(),
             state: state.id.clone(),
             labels: sibling.labels.iter().filter(routes).cloned().collect(),
@@ -284,7 +284,7 @@ impl<'a> MilestoneReview<'a> {
 
     /// What to say of a verdict whose gaps have these tickets: its key, its text, and whether a person is needed.
     fn summary(&self, verdict: &ShortVerdict, gaps: &[TicketId]) -> (Digest, String, bool) {
-        let (graph, milestone) = (&self.graph, self.stage().milestone);
+        let (graph, milestone) = (&self.graph, self.group().milestone);
         // A gap that an earlier review filed keeps its ticket, which may be done.
         let is_open = |id: &&TicketId| graph.find(id).is_none_or(|at| !graph.nodes[at].released);
         let open = gaps.iter().filter(is_open).count();
@@ -294,18 +294,18 @@ impl<'a> MilestoneReview<'a> {
     }
 
     fn conclude(&mut self, verdict: MilestoneVerdict) {
-        let (stage, verdict) = (self.stage(), words::tidy(verdict, &self.settings.redactor));
+        let (group, verdict) = (self.group(), words::tidy(verdict, &self.settings.redactor));
         let (short, files) =
-            ShortVerdict::after(self.state.verdict.as_ref(), &verdict, stage.membership.clone());
-        let body = words::update(stage.milestone, &verdict, files, &short.reference());
+            ShortVerdict::after(self.state.verdict.as_ref(), &verdict, group.membership.clone());
+        let body = words::update(group.milestone, &verdict, files, &short.reference());
         let unposted = Some(Unposted { body, gaps: if files { verdict.gaps } else { Vec::new() } });
         let heard = self.state.heard.take();
         self.state =
             PastReviews { verdict: Some(short), unposted, heard, ..PastReviews::default() };
     }
 
-    fn stage(&self) -> &MilestoneGroup<'a> {
-        &self.graph.stages[self.stage]
+    fn group(&self) -> &MilestoneGroup<'a> {
+        &self.graph.groups[self.group]
     }
 }
 
@@ -330,20 +330,20 @@ impl Portfolio {
         })?;
         let load = Load::default();
         let graph = Graph::new(self, &load, &settings.policy);
-        let stage = graph.stages.iter().find(|stage| stage.milestone.id == update.milestone);
-        let stage =
-            stage.filter(|it| it.gate == MilestoneGate::AtRisk && it.review().heard != comment)?;
-        stage.keep(
+        let group = graph.groups.iter().find(|group| group.milestone.id == update.milestone);
+        let group =
+            group.filter(|it| it.gate == MilestoneGate::AtRisk && it.review().heard != comment)?;
+        group.keep(
             PastReviews {
-                waived: Some(stage.membership.clone()),
+                waived: Some(group.membership.clone()),
                 heard: comment,
-                ..stage.review()
+                ..group.review()
             },
             index,
         );
         let message =
-            settings.line(&format!("{name} gave the go-ahead for {}", stage.milestone.name));
-        index.log(&stage.project.project.name.id, LogKind::Resume, message, None, now);
+            settings.line(&format!("{name} gave the go-ahead for {}", group.milestone.name));
+        index.log(&group.project.project.name.id, LogKind::Resume, message, None, now);
         Some(())
     }
 }

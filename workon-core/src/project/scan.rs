@@ -231,20 +231,20 @@ fn may_change_silently(graph: &Graph<'_>) -> (Wanted, Vec<TicketId>) {
             let outside = |id: &&TicketId| graph.find(id).is_none_or(|at| !graph.nodes[at].driven);
             pressing.extend(ticket.awaited().filter(outside));
         }
-        match graph.hold(at) {
+        match graph.why_not_ready(at) {
             Some(NotReady::Cycle | NotReady::Blockers | NotReady::SubIssues) if !node.released => {
                 pressing.insert(&ticket.id);
             }
             _ if node.released && ticket.project.as_ref().is_none_or(|it| !open.contains(it)) => {}
-            hold => others.push((node.released, hold.is_some(), &ticket.id)),
+            why => others.push((node.released, why.is_some(), &ticket.id)),
         }
     }
     others.sort();
-    let at_risk = graph.stages.iter().filter(|stage| stage.gate == MilestoneGate::AtRisk);
+    let at_risk = graph.groups.iter().filter(|group| group.gate == MilestoneGate::AtRisk);
     let wanted = Wanted {
         projects: open.into_iter().cloned().collect(),
         tickets: pressing.into_iter().cloned().collect(),
-        updates: at_risk.map(|stage| stage.milestone.id.clone()).collect(),
+        updates: at_risk.map(|group| group.milestone.id.clone()).collect(),
     };
     (wanted, others.into_iter().map(|(.., id)| id.clone()).collect())
 }

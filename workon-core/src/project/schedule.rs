@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::{
     Load, MilestoneGate, Portfolio,
     graph::{Graph, by_number},
-    load::Activity,
+    load::Demand,
     portfolio::{Injection, Tracked},
 };
 use crate::{
@@ -111,7 +111,7 @@ enum Contender {
 fn contenders(graph: &Graph<'_>, load: &Load) -> impl Iterator<Item = (bool, Contender)> {
     let index = &graph.portfolio.index;
     let mut queued: Vec<_> =
-        load.items.iter().filter(|(_, work)| work.activity == Activity::Queued).collect();
+        load.items.iter().filter(|(_, work)| work.demand == Demand::Queued).collect();
     queued.sort_by_cached_key(|&(id, work)| {
         let node = work.ticket.as_ref().and_then(|ticket| graph.find(ticket));
         let priority = node.map_or(0, |at| graph.nodes[at].ticket.priority);
@@ -125,10 +125,10 @@ fn contenders(graph: &Graph<'_>, load: &Load) -> impl Iterator<Item = (bool, Con
         (place, Contender::Order(WorkOrder::DispatchPr { item: id.clone() }))
     });
     let due =
-        graph.stages.iter().filter(|it| it.gate == MilestoneGate::Reviewing && !it.project.missing);
-    let reviews = due.map(|stage| {
+        graph.groups.iter().filter(|it| it.gate == MilestoneGate::Reviewing && !it.project.missing);
+    let reviews = due.map(|group| {
         let (project, milestone) =
-            (stage.project.project.name.id.clone(), stage.milestone.id.clone());
+            (group.project.project.name.id.clone(), group.milestone.id.clone());
         (None, Contender::Order(WorkOrder::PerformMilestoneReview { project, milestone }))
     });
     let ready = graph.ready().into_iter().map(|(at, _)| (at, &graph.nodes[at].ticket.id));
@@ -208,7 +208,7 @@ impl<'a> Graph<'a> {
                 None if self.is_ready(at) && self.route(at) == Routing::Nowhere => {
                     unrouted.insert(ticket.key.team());
                 }
-                Some(work) if work.mine && work.activity == Activity::Abandoned => {
+                Some(work) if work.mine && work.demand == Demand::Abandoned => {
                     let closed =
                         problem(&["closed", ticket.id.as_str()], words::closed(&ticket.key));
                     problems.push(Problem { ticket: Some(ticket.id.clone()), ..closed });

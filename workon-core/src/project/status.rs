@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::{
     Load, MilestoneGate, Portfolio,
     graph::{Graph, NotReady, by_number},
-    load::Activity,
+    load::Demand,
     portfolio::Tracked,
 };
 use crate::{
@@ -103,7 +103,7 @@ pub enum TicketStanding {
     Ready,
     /// It waits for other work.
     Waiting,
-    /// It goes nowhere until a person acts.
+    /// It goes nowhere until a person acts, such as by an answer, a review or a merge.
     NeedsPerson,
 }
 
@@ -229,7 +229,7 @@ impl<'a> Graph<'a> {
         let shown = awaited.filter_map(|id| self.find(id)).chain(members.iter().copied());
         let mut shown = Vec::from_iter(shown.collect::<BTreeSet<_>>());
         shown.sort_by_key(by_id);
-        let first_stage = self.stages.iter().position(|it| std::ptr::eq(it.project, tracked));
+        let first_group = self.groups.iter().position(|it| std::ptr::eq(it.project, tracked));
         let ticket = |at: usize| {
             let (node, (standing, waiting_on)) = (&self.nodes[at], self.standing(at, notes));
             let (ticket, outside) = (node.ticket, !node.is_in(tracked));
@@ -239,7 +239,7 @@ impl<'a> Graph<'a> {
                 title: ticket.title.clone(),
                 url: ticket.url.clone(),
                 state: ticket.state.name.clone(),
-                milestone: node.stage.zip(first_stage).filter(|_| !outside).map(|(a, b)| a - b),
+                milestone: node.group.zip(first_group).filter(|_| !outside).map(|(a, b)| a - b),
                 outside,
                 standing,
                 waiting_on,
@@ -248,11 +248,11 @@ impl<'a> Graph<'a> {
                 critical: critical.contains(&at),
             }
         };
-        let milestones = self.stages_of(tracked).map(|stage| MilestoneStatus {
-            name: stage.milestone.name.clone(),
-            total: stage.members.len(),
-            released: released(&stage.members),
-            review: stage.gate,
+        let milestones = self.groups_of(tracked).map(|group| MilestoneStatus {
+            name: group.milestone.name.clone(),
+            total: group.members.len(),
+            released: released(&group.members),
+            review: group.gate,
         });
         let name = &tracked.project.name;
         ProjectStatus {
@@ -288,11 +288,11 @@ impl<'a> Graph<'a> {
         if node.released {
             return (Released, String::new());
         }
-        let Some(hold) = self.hold(at) else { return (Ready, note()) };
-        match hold {
-            NotReady::Tracked => match node.work.map(|work| (work.activity, work.needs_person)) {
-                Some((Activity::Shipped, _)) => (NeedsPerson, "merged, and not verified".into()),
-                Some((Activity::Abandoned, _)) => {
+        let Some(why) = self.why_not_ready(at) else { return (Ready, note()) };
+        match why {
+            NotReady::Tracked => match node.work.map(|work| (work.demand, work.needs_person)) {
+                Some((Demand::Shipped, _)) => (NeedsPerson, "merged, and not verified".into()),
+                Some((Demand::Abandoned, _)) => {
                     (NeedsPerson, "its PR ended without finishing it".into())
                 }
                 Some((_, true)) => (NeedsPerson, note()),
@@ -318,8 +318,8 @@ impl<'a> Graph<'a> {
             NotReady::SubIssues => {
                 (Waiting, format!("it has open sub-issues: {}", open(&ticket.children)))
             }
-            NotReady::Stage(stage) => {
-                let name = &self.stages[stage].milestone.name;
+            NotReady::Milestone(group) => {
+                let name = &self.groups[group].milestone.name;
                 (Waiting, format!("the milestone {name} has not passed its review"))
             }
         }

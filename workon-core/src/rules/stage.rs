@@ -79,11 +79,11 @@ pub(crate) enum When {
 }
 
 /// In these modes, from this stage (`None`: any), on this condition, to that stage.
-type Transition = (&'static [Mode], Option<Stage>, When, Stage);
+type StageRule = (&'static [Mode], Option<Stage>, When, Stage);
 
 /// The first row that fits is taken.
 #[rustfmt::skip]
-const TABLE: &[Transition] = {
+const TABLE: &[StageRule] = {
     use {Stage::*, When::*};
     const BOTS: &[Mode] = &[Mode::Bots];
     const SOLO: &[Mode] = &[Mode::Solo];
@@ -135,7 +135,7 @@ const TABLE: &[Transition] = {
     ]
 };
 
-fn transitions(mode: Mode) -> impl Iterator<Item = &'static Transition> {
+fn transitions(mode: Mode) -> impl Iterator<Item = &'static StageRule> {
     TABLE.iter().filter(move |(modes, ..)| modes.contains(&mode))
 }
 

@@ -43,8 +43,8 @@ pub(crate) enum CommitFor<'a> {
 }
 
 /// The message, without trailers. Where the agent gave none, it is a conventional commit.
-pub(crate) fn message(words: CommitFor<'_>, ticket: Option<&TicketRecord>) -> String {
-    let given = match words {
+pub(crate) fn message(purpose: CommitFor<'_>, ticket: Option<&TicketRecord>) -> String {
+    let given = match purpose {
         CommitFor::Whole(_, verdict) => verdict.commit_message.as_deref(),
         CommitFor::Revision(given) | CommitFor::Repair(given) => given,
         CommitFor::Mended | CommitFor::Formatted | CommitFor::CatchUp(_) | CommitFor::Base(_) => {
@@ -53,12 +53,12 @@ pub(crate) fn message(words: CommitFor<'_>, ticket: Option<&TicketRecord>) -> St
     };
     let given = given.map(without_trailers).filter(|it| !it.is_empty());
     let message = given.unwrap_or_else(|| {
-        let body = match words {
+        let body = match purpose {
             CommitFor::Whole(Work::Feedback(_), _) => None,
             CommitFor::Whole(_, verdict) => verdict.summary.as_deref().map(without_trailers),
             _ => None,
         };
-        let subject = cut(&subject(words, ticket));
+        let subject = cut(&subject(purpose, ticket));
         format!("{subject}\n\n{}", wrapped(&body.unwrap_or_default())).trim_end().to_owned()
     });
     keeping_ci(&message).into_owned()
@@ -75,8 +75,8 @@ pub fn keeping_ci(text: &str) -> Cow<'_, str> {
     })
 }
 
-fn subject(words: CommitFor<'_>, ticket: Option<&TicketRecord>) -> String {
-    match words {
+fn subject(purpose: CommitFor<'_>, ticket: Option<&TicketRecord>) -> String {
+    match purpose {
         CommitFor::Whole(Work::Implement, verdict) => {
             let title = verdict.title.as_ref().or(ticket.and_then(|ticket| ticket.title.as_ref()));
             conventional(&title.map_or("implement the ticket".into(), |it| one_line(it)))

@@ -19,6 +19,7 @@
 //! | `ForgeFeed` | [`forge_feed()`] | |
 //! | `Tracker` | [`tracker()`] | [`sessions()`] |
 //! | `TrackerFeed` | [`tracker_feed()`] | |
+//! | `Issues` | those two, on an [`IssueTracker`](workon_engine::IssueTracker) that is made from it | |
 //! | `Projects` | [`projects()`] | |
 //! | `Git` | [`git()`] | |
 //! | `Agent` | [`agent`] | |

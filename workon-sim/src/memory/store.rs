@@ -118,7 +118,8 @@ impl Data {
     fn put(&mut self, item: Item, control: Control) {
         let revision = self.next_revision();
         self.revisions.insert(item.id().clone(), revision);
-        self.records.insert(revision, Record { item, control, revision });
+        let record = Record::builder().item(item).control(control).revision(revision).build();
+        self.records.insert(revision, record);
     }
 
     fn shelf(&mut self, kind: &str) -> &mut Shelf {

@@ -181,11 +181,11 @@ pub(crate) async fn switch(
 }
 
 fn record((id, revision, item, control): Row) -> Result<Record> {
-    Ok(Record {
-        item: decode(&item, format_args!("item {id}"))?,
-        control: decode_control(&id, &control)?,
-        revision: Revision(revision.cast_unsigned()),
-    })
+    Ok(Record::builder()
+        .item(decode(&item, format_args!("item {id}"))?)
+        .control(decode_control(&id, &control)?)
+        .revision(Revision(revision.cast_unsigned()))
+        .build())
 }
 
 fn decode_control(item: &str, json: &str) -> Result<Control> {

@@ -6,9 +6,10 @@ use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 use workon::{
     Driver, Feeds,
     facts::{Health, PrState, Role},
+    item::Party,
     policy::{Policy, RepoPolicy},
     ports::{Gap, MilestoneVerdict},
-    project::{MilestoneGate, ProjectStatus, dot, mermaid},
+    project::{MilestoneGate, ProjectStatus, TicketStanding, dot, mermaid},
 };
 use workon_sim::{Call, ProjectHandle, TicketHandle, Worktree, World};
 
@@ -318,6 +319,23 @@ async fn a_review_obeys_the_kill_switch_and_counts_against_the_daily_cap() {
     plan.engine().operator().resume_all().await.unwrap();
     plan.serve(3).await;
     assert_eq!(plan.world.agent().kinds(), [ReviewMilestone]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_project_says_whose_move_it_is_as_the_item_does() {
+    for (job, party, standing) in [
+        (Job::running("test"), Party::Ci, TicketStanding::Working),
+        (Job::passed("test"), Party::Person, TicketStanding::NeedsPerson),
+    ] {
+        let plan = Plan::new();
+        plan.world.repo().ci(move |_| vec![job.clone()]);
+        let ticket = workon::target::Target::Ticket(plan.project.ticket("Pay", None).key());
+        plan.add().await;
+        plan.serve(200).await;
+        let item = plan.engine().inspect().detail(&ticket).await.unwrap();
+        let projects = plan.engine().projects().statuses().await.unwrap();
+        assert_eq!((item.party, projects[0].tickets[0].standing), (party, standing));
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -71,7 +71,7 @@ enum ReviewPhase {
 }
 
 /// What a phase gives, unless it must first ask for an effect, or one has failed.
-type Flow<T> = Result<T, ReviewNext>;
+type ReviewFlow<T> = Result<T, ReviewNext>;
 
 impl MilestoneReview<'_> {
     /// Takes the review as far as it can go without an effect. It does no I/O.
@@ -93,7 +93,7 @@ impl MilestoneReview<'_> {
         !matches!(self.course.phase, ReviewPhase::Tidy(None) | ReviewPhase::Post)
     }
 
-    fn take_in(&mut self, input: Input, now: Timestamp) -> Flow<()> {
+    fn take_in(&mut self, input: Input, now: Timestamp) -> ReviewFlow<()> {
         match (input, self.course.pending.take()) {
             (Input::Start, _) => {}
             (Input::Answer(Ok(Answer::RunAgent(run))), Some(Effect::RunAgent(_))) => {
@@ -115,7 +115,7 @@ impl MilestoneReview<'_> {
         Ok(())
     }
 
-    fn go_on(&mut self) -> Flow<ReviewNext> {
+    fn go_on(&mut self) -> ReviewFlow<ReviewNext> {
         match self.course.phase.clone() {
             ReviewPhase::Begin => self.begin(),
             ReviewPhase::Judge | ReviewPhase::Running => self.judge(),
@@ -130,12 +130,12 @@ impl MilestoneReview<'_> {
         }
     }
 
-    fn enter(&mut self, phase: ReviewPhase) -> Flow<ReviewNext> {
+    fn enter(&mut self, phase: ReviewPhase) -> ReviewFlow<ReviewNext> {
         self.course.phase = phase;
         self.go_on()
     }
 
-    fn begin(&mut self) -> Flow<ReviewNext> {
+    fn begin(&mut self) -> ReviewFlow<ReviewNext> {
         if self.recover() {
             self.course.keep = Keep::Yes;
             Ok(ReviewNext::Done(Carried::Done))
@@ -148,7 +148,7 @@ impl MilestoneReview<'_> {
     }
 
     /// Checks out the base branch, and starts the agent.
-    fn judge(&mut self) -> Flow<ReviewNext> {
+    fn judge(&mut self) -> ReviewFlow<ReviewNext> {
         let budget_usd = match self.ask(e::AgentTurn { how: Asking::Try })? {
             Turn::Granted(left_today) => left_today,
             Turn::Busy => return Ok(ReviewNext::Done(Carried::NotNow)),
@@ -163,7 +163,7 @@ impl MilestoneReview<'_> {
         let instructions =
             self.ask(e::ReadInstructions { repo: repo.clone(), commit: commit.clone() })?;
         let worktree = self.ask(e::CheckoutToRead { at: at.clone(), commit })?;
-        let milestone = self.stage().milestone;
+        let milestone = self.group().milestone;
         let discussions = self.ask(e::ReadDiscussions { milestone: milestone.id.clone() })?;
         let mut task = self.task(&at, &base, &instructions, discussions)?;
         (task.worktree, task.budget_usd) = (worktree, budget_usd);
@@ -203,14 +203,14 @@ impl MilestoneReview<'_> {
     }
 
     /// A worktree that cannot be removed holds up no verdict.
-    fn tidy(&self) -> Flow<()> {
+    fn tidy(&self) -> ReviewFlow<()> {
         match self.ask(e::Discard { at: self.workspace()? }) {
             Err(ReviewNext::Failed(_)) => Ok(()),
             flow => flow,
         }
     }
 
-    fn give_up(&mut self, ending: Ending) -> Flow<ReviewNext> {
+    fn give_up(&mut self, ending: Ending) -> ReviewFlow<ReviewNext> {
         Ok(match ending {
             Ending::Unavailable { reason, retry_at } => {
                 let reason = format!("the agent is unavailable: {reason}");
@@ -223,12 +223,12 @@ impl MilestoneReview<'_> {
     }
 
     /// Files the verdict's gaps and posts its status update. Each write is safe to repeat.
-    fn post(&mut self) -> Flow<ReviewNext> {
+    fn post(&mut self) -> ReviewFlow<ReviewNext> {
         let done = ReviewNext::Done(Carried::Done);
         let (Some(verdict), Some(unposted)) = (&self.state.verdict, &self.state.unposted) else {
             return Ok(done);
         };
-        let (project, milestone) = (self.project().id.clone(), self.stage().milestone.id.clone());
+        let (project, milestone) = (self.project().id.clone(), self.group().milestone.id.clone());
         let mut filed = Vec::new();
         if !unposted.gaps.is_empty() {
             let (_, sibling) = self.home()?;
@@ -259,7 +259,7 @@ impl MilestoneReview<'_> {
         ReviewNext::Done(Carried::NotNow)
     }
 
-    fn workspace(&self) -> Flow<Workspace> {
+    fn workspace(&self) -> ReviewFlow<Workspace> {
         let (_, repo) = self.ask(e::ReadRepo { slug: self.home()?.0.slug })?;
         Ok(Workspace { repo, item: self.id.clone() })
     }
@@ -281,7 +281,7 @@ impl MilestoneReview<'_> {
         self.course.keep = self.course.keep.max(Keep::Yes);
     }
 
-    fn ask<R: Request>(&self, request: R) -> Flow<R::Answer> {
+    fn ask<R: Request>(&self, request: R) -> ReviewFlow<R::Answer> {
         Ok(self.course.answers.ask(request).map_err(ReviewNext::Perform)??)
     }
 }

@@ -27,7 +27,7 @@ const MAX_MENTIONS: usize = 40;
 const GAP: &str = "[…]";
 
 /// A line, by its step and the byte at which it starts.
-pub(super) type Place = (usize, usize);
+pub(super) type LinePlace = (usize, usize);
 
 /// What a window's first line costs, and each further one above and below. The cheapest line is next.
 #[derive(Clone, Copy)]
@@ -56,13 +56,13 @@ impl Pace {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Edge {
     cost: usize,
-    place: Place,
+    place: LinePlace,
     upwards: bool,
     pace: usize,
 }
 
 /// About `room` bytes of the steps. `error` is where one was recognised.
-pub(super) fn of(steps: &[LogStep<'_>], error: Option<Place>, mut room: usize) -> String {
+pub(super) fn of(steps: &[LogStep<'_>], error: Option<LinePlace>, mut room: usize) -> String {
     let kept = |step: usize| step < MAX_STEPS - 1 || step == error.map_or(0, |it| it.0);
     let texts: BTreeMap<_, _> = (steps.iter().enumerate())
         .filter(|&(step, _)| kept(step))
@@ -115,9 +115,9 @@ pub(super) fn start(text: &str) -> String {
 }
 
 /// The lines that speak of an error. Of those that differ only in numbers, the first stands for all.
-fn mentions(texts: &BTreeMap<usize, &str>) -> Vec<(Place, Pace)> {
+fn mentions(texts: &BTreeMap<usize, &str>) -> Vec<(LinePlace, Pace)> {
     let mut seen = HashSet::new();
-    let mut found = BTreeMap::<Mention, Vec<Place>>::new();
+    let mut found = BTreeMap::<Mention, Vec<LinePlace>>::new();
     for (&step, text) in texts {
         let head = line_end(text, SEARCHED_BYTES.min(text.len()));
         let tail = line_start(text, text.len().saturating_sub(SEARCHED_BYTES)).max(head);
@@ -143,9 +143,9 @@ fn mentions(texts: &BTreeMap<usize, &str>) -> Vec<(Place, Pace)> {
     ranked.collect()
 }
 
-fn joined(steps: &[LogStep<'_>], chosen: BTreeMap<Place, (usize, Cow<'_, str>)>) -> String {
+fn joined(steps: &[LogStep<'_>], chosen: BTreeMap<LinePlace, (usize, Cow<'_, str>)>) -> String {
     let mut lines = Vec::<Cow<'_, str>>::new();
-    let mut expected = None::<Place>;
+    let mut expected = None::<LinePlace>;
     for ((step, at), (end, line)) in chosen {
         let next = expected.filter(|it| it.0 == step).map(|it| it.1);
         if let (None, Some(command)) = (next, steps[step].command) {
