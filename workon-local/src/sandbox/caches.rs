@@ -91,7 +91,8 @@ pub(super) fn open(
 pub(super) fn copying(access: &[(PathBuf, Access)]) -> Variables {
     let mut vars = vec![
         ("UV_LINK_MODE", "copy".into()),
-        ("pnpm_config_package_import_method", "clone-or-copy".into()),
+        // pnpm 11 ignores the value `clone-or-copy` here, and then makes hard links.
+        ("pnpm_config_package_import_method", "copy".into()),
     ];
     // This is its name before pnpm 11. npm warns of it, so other projects go without.
     if access.iter().any(|(folder, _)| folder.join("pnpm-lock.yaml").exists()) {

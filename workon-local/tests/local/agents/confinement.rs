@@ -187,8 +187,8 @@ async fn packages_are_copied_from_a_cache_and_not_linked() {
     let machine = furnished();
     let look = "echo $UV_LINK_MODE $pnpm_config_package_import_method \
         $npm_config_package_import_method; touch pnpm-lock.yaml";
-    assert_eq!(machine.sh(look).await.output, "copy clone-or-copy\n");
-    assert_eq!(machine.sh(look).await.output, "copy clone-or-copy clone-or-copy\n");
+    assert_eq!(machine.sh(look).await.output, "copy copy\n");
+    assert_eq!(machine.sh(look).await.output, "copy copy clone-or-copy\n");
 }
 
 #[tokio::test]
