@@ -3,7 +3,7 @@
 use std::{
     collections::{BTreeMap, HashMap},
     ops::Bound,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, OnceLock},
     time::Duration,
 };
 
@@ -35,7 +35,7 @@ pub struct MemoryStore {
 #[derive(Default)]
 struct Data {
     revision: u64,
-    records: BTreeMap<Revision, Record>,
+    records: BTreeMap<Revision, (StoredItem, Control)>,
     revisions: BTreeMap<ItemId, Revision>,
     aliases: HashMap<String, ItemId>,
     logs: HashMap<ItemId, Vec<LogEntry>>,
@@ -47,6 +47,35 @@ struct Data {
     documents: HashMap<String, Shelf>,
     inbox: BTreeMap<Revision, Signal>,
     queued: HashMap<Signal, Revision>,
+}
+
+/// An item as JSON. A real store keeps only what survives serde, so this one must not keep more.
+struct StoredItem {
+    json: String,
+    aliases: Vec<String>,
+    /// Most are replaced before anyone reads them.
+    parsed: OnceLock<Item>,
+}
+
+impl StoredItem {
+    fn new(item: &Item) -> PortResult<Self> {
+        let json = serde_json::to_string(item)
+            .map_err(|error| PortError::refused(format!("the item cannot be stored: {error}")))?;
+        let aliases = item.aliases().map(String::from).collect();
+        Ok(Self { json, aliases, parsed: OnceLock::new() })
+    }
+
+    fn item(&self) -> &Item {
+        self.parsed.get_or_init(|| serde_json::from_str(&self.json).expect("an item reads back"))
+    }
+}
+
+fn record((&revision, (stored, control)): (&Revision, &(StoredItem, Control))) -> Record {
+    Record::builder()
+        .item(stored.item().clone())
+        .control(control.clone())
+        .revision(revision)
+        .build()
 }
 
 /// The documents of one kind.
@@ -71,7 +100,7 @@ impl MemoryStore {
     /// Every record, by item id.
     pub fn records(&self) -> Vec<Record> {
         let data = lock(&self.data);
-        data.revisions.values().map(|revision| data.records[revision].clone()).collect()
+        data.revisions.keys().filter_map(|id| data.get(id)).collect()
     }
 
     pub(crate) fn another_process(&self) -> Self {
@@ -107,19 +136,18 @@ impl Data {
         Revision(self.revision)
     }
 
-    fn get(&self, id: &ItemId) -> Option<&Record> {
-        self.records.get(self.revisions.get(id)?)
+    fn get(&self, id: &ItemId) -> Option<Record> {
+        self.records.get_key_value(self.revisions.get(id)?).map(record)
     }
 
-    fn take(&mut self, id: &ItemId) -> Option<Record> {
+    fn take(&mut self, id: &ItemId) -> Option<(StoredItem, Control)> {
         self.records.remove(self.revisions.get(id)?)
     }
 
-    fn put(&mut self, item: Item, control: Control) {
+    fn put(&mut self, id: &ItemId, item: StoredItem, control: Control) {
         let revision = self.next_revision();
-        self.revisions.insert(item.id().clone(), revision);
-        let record = Record::builder().item(item).control(control).revision(revision).build();
-        self.records.insert(revision, record);
+        self.revisions.insert(id.clone(), revision);
+        self.records.insert(revision, (item, control));
     }
 
     fn shelf(&mut self, kind: &str) -> &mut Shelf {
@@ -134,18 +162,18 @@ impl Data {
 #[async_trait]
 impl Store for MemoryStore {
     async fn get(&self, id: &ItemId) -> PortResult<Option<Record>> {
-        Ok(lock(&self.data).get(id).cloned())
+        Ok(lock(&self.data).get(id))
     }
 
     async fn find(&self, alias: &Alias) -> PortResult<Option<Record>> {
         let data = lock(&self.data);
-        Ok(data.aliases.get(&alias.to_string()).and_then(|id| data.get(id)).cloned())
+        Ok(data.aliases.get(&alias.to_string()).and_then(|id| data.get(id)))
     }
 
     async fn changed(&self, after: Revision, limit: usize) -> PortResult<Vec<Record>> {
         let data = lock(&self.data);
         let newer = data.records.range((Bound::Excluded(after), Bound::Unbounded));
-        Ok(newer.take(limit).map(|(_, record)| record.clone()).collect())
+        Ok(newer.take(limit).map(record).collect())
     }
 
     async fn changed_lately(
@@ -155,29 +183,22 @@ impl Store for MemoryStore {
         now: Timestamp,
     ) -> PortResult<Vec<Record>> {
         let data = lock(&self.data);
-        let finished = |record: &Record| {
-            Some((record.item.finished_at().filter(|at| *at <= now)?, record.revision))
+        let finished = |(revision, (stored, _)): (&Revision, &(StoredItem, Control))| {
+            Some((stored.item().finished_at().filter(|at| *at <= now)?, *revision))
         };
-        let mut old: Vec<_> = data.records.values().rev().skip(1).filter_map(finished).collect();
+        let mut old: Vec<_> = data.records.iter().rev().skip(1).filter_map(finished).collect();
         old.sort();
         old.truncate(old.len().saturating_sub(RECENT_ITEMS));
-        let newer = data
-            .records
-            .range((Bound::Excluded(after), Bound::Unbounded))
-            .map(|(_, record)| record);
-        let wanted = newer
-            .filter(|record| finished(record).is_none_or(|it| old.binary_search(&it).is_err()));
-        Ok(wanted.take(limit).cloned().collect())
+        let newer = data.records.range((Bound::Excluded(after), Bound::Unbounded));
+        let wanted =
+            newer.filter(|it| finished(*it).is_none_or(|it| old.binary_search(&it).is_err()));
+        Ok(wanted.take(limit).map(record).collect())
     }
 
     async fn building(&self, repo: &RepoId) -> PortResult<Vec<Record>> {
         let data = lock(&self.data);
-        Ok(data
-            .records
-            .values()
-            .filter(|it| it.item.building_in() == Some(repo))
-            .cloned()
-            .collect())
+        let there = data.records.iter().filter(|(_, it)| it.0.item().building_in() == Some(repo));
+        Ok(there.map(record).collect())
     }
 
     async fn save(
@@ -187,10 +208,7 @@ impl Store for MemoryStore {
         owner: &Owner,
         history: &History,
     ) -> PortResult<Fence> {
-        // A real store keeps only what survives serde, so this one must not keep more.
-        let item: Item = serde_json::to_vec(item)
-            .and_then(|json| serde_json::from_slice(&json))
-            .map_err(|error| PortError::refused(format!("the item cannot be stored: {error}")))?;
+        let stored = StoredItem::new(item)?;
         let (mut data, id) = (lock(&self.data), item.id());
         if data.claim_of(lease).is_none() {
             return Ok(Fence::Lost);
@@ -200,14 +218,14 @@ impl Store for MemoryStore {
             return Err(PortError::refused(format!("{alias} belongs to another item")));
         }
         let old = data.take(id);
-        for alias in old.iter().flat_map(|old| old.item.aliases()) {
+        for alias in old.iter().flat_map(|(old, _)| &old.aliases) {
             data.aliases.remove(alias);
         }
         data.aliases.extend(item.aliases().map(|alias| (alias.to_owned(), id.clone())));
         data.logs.entry(id.clone()).or_default().extend_from_slice(&history.log);
         data.runs.extend_from_slice(&history.runs);
         data.marks.extend_from_slice(&history.marks);
-        data.put(item, old.map_or_else(|| Control::new(owner.clone()), |old| old.control));
+        data.put(id, stored, old.map_or_else(|| Control::new(owner.clone()), |(_, it)| it));
         Ok(Fence::Held)
     }
 
@@ -216,16 +234,17 @@ impl Store for MemoryStore {
         let ids =
             item.map_or_else(|| data.revisions.keys().cloned().collect(), |id| vec![id.clone()]);
         for id in ids {
-            if let Some(Record { item, mut control, .. }) = data.take(&id) {
+            if let Some((item, mut control)) = data.take(&id) {
                 control.apply(switch);
-                data.put(item, control);
+                data.put(&id, item, control);
             }
         }
         Ok(())
     }
 
     async fn control(&self, item: &ItemId) -> PortResult<Option<Control>> {
-        Ok(lock(&self.data).get(item).map(|record| record.control.clone()))
+        let data = lock(&self.data);
+        Ok(data.revisions.get(item).map(|revision| data.records[revision].1.clone()))
     }
 
     async fn log(&self, item: &ItemId) -> PortResult<Vec<LogEntry>> {
