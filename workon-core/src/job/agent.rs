@@ -91,7 +91,10 @@ pub(super) fn run<T>(
         Some(draft) => set_stage(m, JobStage::Committing(draft.clone())),
         // Whatever it does to the files is undone, also after a crash.
         None if task.kind == TaskKind::ReviewChange => m.item.files.vacated = true,
-        None if task.kind == TaskKind::Implement => ticket::mark_shown(m),
+        // The ticket as it first stood is the task. Later words stay open until a run gets through.
+        None if task.kind == TaskKind::Implement && m.item.heard().is_none() => {
+            ticket::mark_shown(m)
+        }
         None => {}
     }
     m.item.files.unfinished.take_if(|it| it.is_for(job));
@@ -172,13 +175,15 @@ fn got_through(
     if let (TaskKind::FixCi, Ok(Verdict { summary: Some(summary), .. })) = (kind, &said) {
         m.item.edit_pr(|pr| pr.note_ci_attempt(text::line(summary)));
     }
+    if kind == TaskKind::Implement && (draft.is_none() || said.is_ok()) {
+        ticket::mark_shown(m);
+    }
     match (said, draft) {
         (Err(question), _) => set_stage(m, JobStage::Yielding(question)),
         (Ok(verdict), None) => {
             set_stage(m, JobStage::Committing(Draft::new(verdict, job.start.clone())))
         }
         (Ok(verdict), Some(draft)) if kind == TaskKind::Implement => {
-            ticket::mark_shown(m);
             set_stage(m, JobStage::Committing(draft.revised_by(verdict)));
         }
         (Ok(verdict), Some(draft)) => {

@@ -576,3 +576,12 @@ fn a_refused_reply_holds_the_merge_even_if_a_person_resolves_its_thread() {
         assert!(world.tickets()[0].our_comments().concat().contains("pending review"));
     }
 }
+
+#[test]
+fn a_comment_that_only_a_failed_run_was_given_outlasts_a_take_over() {
+    let fails_twice = [Agent(Crashes, 2), Tick, Do(Answer, Once), Wait(10, Once), Tick];
+    let steps = fails_twice.into_iter().chain([Steer(Take), Steer(HandBack)]);
+    let tasks = holds(&History::of(steps)).world.agent().tasks();
+    let given: Vec<_> = tasks.iter().map(|it| it.prompt.contains("Remark 1")).collect();
+    assert_eq!(given, [false, true, true]);
+}
