@@ -218,6 +218,7 @@ impl<D: Driver, S: Fn(&Process, Policy) -> D> Stage<S, D> {
                         .await
                         .is_ok()
                     {
+                        self.witness.note_take_over(&self.world);
                         self.world
                             .worktrees()
                             .iter()

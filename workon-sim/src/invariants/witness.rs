@@ -227,6 +227,18 @@ impl Witness {
         lock(&self.0).resumes += 1;
     }
 
+    /// Notes that a person took over. The first change is then theirs, for the ticket as it stood
+    /// when workon set out on it, whether or not a crash kept the agent from starting.
+    pub fn note_take_over(&self, world: &World) {
+        let log = world.store().log_entries();
+        let began = log.iter().find(|it| it.message == "the agent starts on the ticket");
+        let state = world.state();
+        let Some(began) = began.filter(|_| our_prs(&state).next().is_none()) else { return };
+        let notes = state.tickets[0].comments.iter();
+        let task = notes.filter(|it| !it.keyed && it.created_at <= began.at);
+        lock(&self.0).briefs.extend(task.flat_map(|it| remarks(&it.body)).map(String::from));
+    }
+
     /// Notes that the disk was lost, and any unpushed work with it.
     pub fn excuse_work(&self) {
         lock(&self.0).work.clear();

@@ -585,3 +585,21 @@ fn a_comment_that_only_a_failed_run_was_given_outlasts_a_take_over() {
     let given: Vec<_> = tasks.iter().map(|it| it.prompt.contains("Remark 1")).collect();
     assert_eq!(given, [false, true, true]);
 }
+
+#[test]
+fn whoever_takes_over_the_first_run_takes_the_ticket_as_it_then_stood() {
+    let setting =
+        Setting { mode: Mode::Solo, identity: Identity::AppWithSessions, ..Setting::default() };
+    let steps = [
+        WriteFault(Port::Store, 0, CrashBefore),
+        Tick,
+        Fault(65, CrashAfter),
+        Do(Remark(Person, Ticket), Once),
+        Tick,
+        Steer(Take),
+        Rest,
+        Steer(HandBack),
+    ];
+    let world = holds(&History { setting, ..History::of(steps) }).world;
+    assert_eq!((world.agent().kinds(), world.repo().prs().len()), (vec![], 1));
+}
