@@ -33,6 +33,7 @@ impl Case<'_> {
         let may_be_stuck = pr.state == PrState::Open
             && (self.journal.stores_lost > 0
                 || pr.buried.values().any(|remarks| !remarks.is_empty())
+                || self.was_passed_over(pr)
                 || self.opinions(NOW).any(|it| it.stance == Stance::Muses))
             && self.open_escalations().any(|(message, _)| message.stops_feedback());
         if self.now.withdrawn || may_be_stuck {
@@ -116,7 +117,7 @@ impl Case<'_> {
                     Stance::Remarks(_) | Stance::Holds if it.at >= approval.at => true,
                     Stance::Remarks(_) => it.venue == Venue::Ticket && !approval.all_answered,
                     // As the answer to an escalation, it guides the run that the approval never saw.
-                    Stance::Muses if was_stuck => {
+                    Stance::Muses | Stance::LetsGo | Stance::Urges if was_stuck => {
                         it.venue == Venue::Ticket && !approval.all_answered
                     }
                     Stance::Holds => it.venue == Venue::Ticket,
@@ -140,6 +141,13 @@ impl Case<'_> {
             && !self.seems_held()
             && !self.owes_a_reply(pr)
             && self.is_agreed(NOW, stands)
+    }
+
+    /// Whether a run was given a remark as feedback, and no reply quotes it. That the remark also
+    /// reached the agent as an answer to an escalation does not settle it.
+    fn was_passed_over(&self, pr: &PrTruth) -> bool {
+        let mut given = self.journal.moments.iter().flat_map(|it| &it.truth.ran_for.1);
+        given.any(|remark| !pr.answered.contains(remark))
     }
 
     /// Whether a reply is refused, and people know. It is owed even in a thread that they resolved.

@@ -603,3 +603,40 @@ fn whoever_takes_over_the_first_run_takes_the_ticket_as_it_then_stood() {
     let world = holds(&History { setting, ..History::of(steps) }).world;
     assert_eq!((world.agent().kinds(), world.repo().prs().len()), (vec![], 1));
 }
+
+#[test]
+fn an_answer_that_is_also_feedback_stays_escalated_after_a_fix() {
+    let quirks = Quirks { tracker_lag: 3, ..Quirks::default() };
+    let steps = [
+        Tick,
+        Do(WorkflowPush(LateRed), Once),
+        Agent(Idle, 4),
+        Rest,
+        Do(Reword, Once),
+        Meanwhile(Answer),
+        WriteFault(Port::Forge, 0, FailBefore),
+    ];
+    let setting = Setting { quirks, ..Setting::default() };
+    let told = holds(&History { setting, ..History::of(steps) }).world.tickets()[0].our_comments();
+    assert!(told.last().is_some_and(|it| it.contains("left 1 piece of feedback open")), "{told:?}");
+}
+
+#[test]
+fn a_go_ahead_that_guides_a_run_outdates_the_approvals_before_that_run() {
+    let steps = [
+        Tick,
+        Agent(Crashes, 3),
+        Do(ClearDraft, Lost),
+        Do(Hold(Operator, Venue::Pr), Once),
+        Wait(10, Once),
+        Tick,
+        Tick,
+        Do(Approve(Operator), Once),
+        Do(GoAhead(Operator, Venue::Ticket), Once),
+        Do(Approve(Colleague), Once),
+    ];
+    let setting = Setting { merges: true, ..Setting::default() };
+    let world = holds(&History { setting, ..History::of(steps) }).world;
+    assert_eq!(world.repo().prs()[0].state(), PrState::Open);
+    assert!(world.tickets()[0].our_comments().concat().contains("needs a new one"));
+}
