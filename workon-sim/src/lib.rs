@@ -30,6 +30,8 @@
 mod clock;
 pub mod conformance;
 mod faults;
+#[cfg(feature = "http")]
+mod free_port;
 mod gate;
 #[cfg(feature = "http")]
 pub mod gitea;

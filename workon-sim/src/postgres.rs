@@ -2,7 +2,7 @@
 
 use std::{
     fs, io,
-    net::{Ipv4Addr, TcpListener, TcpStream},
+    net::{Ipv4Addr, TcpStream},
     os::unix::{
         fs::{MetadataExt as _, chown},
         process::CommandExt as _,
@@ -14,6 +14,8 @@ use std::{
 };
 
 use tempfile::TempDir;
+
+use crate::free_port::free_port;
 
 /// The password of the server's one role.
 pub const PASSWORD: &str = "simulated p@ss/word";
@@ -149,10 +151,6 @@ impl Drop for Pooler {
 
 fn url(port: u16) -> String {
     format!("postgres://workon@127.0.0.1:{port}/postgres")
-}
-
-fn free_port() -> io::Result<u16> {
-    Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port())
 }
 
 fn programs() -> PathBuf {

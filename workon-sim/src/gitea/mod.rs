@@ -9,7 +9,6 @@ mod tap;
 use std::{
     collections::BTreeMap,
     env, fs, io,
-    net::{Ipv4Addr, TcpListener},
     process::{Child, Command, Stdio},
     sync::Mutex,
     time::Duration,
@@ -20,7 +19,7 @@ use tempfile::TempDir;
 use workon_core::ports::{PortError, PortResult};
 
 pub use self::tap::Tap;
-use crate::{ROBOT, lock};
+use crate::{ROBOT, free_port::free_port, lock};
 
 const PASSWORD: &str = "a-made-up-password";
 /// What the docs ask people to give workon's token.
@@ -67,7 +66,7 @@ impl Gitea {
     /// Starts one on a free port.
     pub async fn start() -> io::Result<Self> {
         let folder = TempDir::with_prefix("workon-gitea-")?;
-        let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
+        let port = free_port()?;
         fs::write(folder.path().join("app.ini"), SETTINGS.replace("$PORT", &port.to_string()))?;
         // A connection that is kept would not outlast a restart.
         let client = reqwest::Client::builder().no_proxy().pool_max_idle_per_host(0);
