@@ -235,7 +235,7 @@ impl Witness {
         let state = world.state();
         let Some(began) = began.filter(|_| our_prs(&state).next().is_none()) else { return };
         let notes = state.tickets[0].comments.iter();
-        let task = notes.filter(|it| !it.keyed && it.created_at <= began.at);
+        let task = notes.filter(|it| !it.keyed && it.created_at <= began.at + state.tracker_ahead);
         lock(&self.0).briefs.extend(task.flat_map(|it| remarks(&it.body)).map(String::from));
     }
 

@@ -588,8 +588,9 @@ fn a_comment_that_only_a_failed_run_was_given_outlasts_a_take_over() {
 
 #[test]
 fn whoever_takes_over_the_first_run_takes_the_ticket_as_it_then_stood() {
-    let setting =
-        Setting { mode: Mode::Solo, identity: Identity::AppWithSessions, ..Setting::default() };
+    let quirks = Quirks { tracker_ahead: 5, ..Quirks::default() };
+    let identity = Identity::AppWithSessions;
+    let setting = Setting { mode: Mode::Solo, identity, quirks, ..Setting::default() };
     let steps = [
         WriteFault(Port::Store, 0, CrashBefore),
         Tick,
